@@ -1,0 +1,1 @@
+"""Named combinations of preprocessing, network and schedule."""

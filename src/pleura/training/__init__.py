@@ -1,0 +1,1 @@
+"""The training loop, and what turns its weights into a model file."""
