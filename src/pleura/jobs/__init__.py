@@ -1,0 +1,1 @@
+"""Whole jobs, from paths to written results: what the Python API and the commands share."""
