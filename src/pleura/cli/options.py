@@ -1,0 +1,50 @@
+"""Arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pleura.errors import PleuraError
+
+
+class UncertainAs(StrEnum):
+    mask = "mask"
+    negative = "negative"
+    positive = "positive"
+
+
+class BlankAs(StrEnum):
+    mask = "mask"
+    negative = "negative"
+
+
+DataArgument = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="DATA...",
+        help="A label table, a folder of class folders, or a public data set. Several are pooled.",
+        show_default=False,
+    ),
+]
+Rename = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OLD=NEW", help="Rename or merge a class; an empty NEW drops it."),
+]
+Uncertain = Annotated[UncertainAs, typer.Option(help="What an uncertain label (-1) counts as.")]
+Blank = Annotated[
+    BlankAs | None,
+    typer.Option(help="What a blank label counts as. By default, what the data's layout means by it."),
+]
+
+
+def pairs(assignments: list[str] | None) -> dict[str, str]:
+    """`["a=1", "b=2"]` as a dictionary."""
+    found = {}
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise PleuraError(f"{assignment!r} needs the form NAME=VALUE")
+        found[key.strip()] = value.strip()
+    return found
