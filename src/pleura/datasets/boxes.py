@@ -1,0 +1,73 @@
+"""The boxes that a table gives, a row each."""
+
+import math
+from collections.abc import Sequence
+
+from pleura.datasets.columns import NOT_GIVEN
+from pleura.datasets.manifest import TrueBox
+from pleura.datasets.table import Table
+
+Boxes = dict[str, list[TrueBox]]
+
+CORNERS = (("x_min", "y_min", "x_max", "y_max"), ("x1", "y1", "x2", "y2"))
+SIZES = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("Bbox [x", "y", "w", "h]"))
+
+
+def box_columns(table: Table) -> tuple[str, ...]:
+    return next((names for names in CORNERS + SIZES if table.has(*names)), ())
+
+
+def read_boxes(table: Table, paths: Sequence[str], findings: Sequence[Sequence[str]]) -> Boxes:
+    """Each row's box, of its one finding, under its path. Rows with no box leave the cells blank or 0."""
+    if not (names := box_columns(table)):
+        return {}
+    columns = [table.parsed(name, _number, "A box is four numbers, in pixels.") for name in names]
+    boxes: Boxes = {}
+    for row, (x, y, width, height) in enumerate(zip(*columns, strict=True)):
+        if not findings[row] or all(math.isnan(value) or not value for value in (x, y, width, height)):
+            continue
+        if names in CORNERS:
+            width, height = width - x, height - y
+        if not (width > 0 and height > 0 and math.isfinite(x + y + width + height)):
+            given = ", ".join(f"{name} {column[row]:g}" for name, column in zip(names, columns, strict=True))
+            raise table.error(row, f"{given} is no box. Give all four, with an area, or leave them blank.")
+        if len(findings[row]) > 1:
+            raise table.error(row, f"one box for {' and '.join(findings[row])}. Give each finding a row.")
+        boxes.setdefault(paths[row], []).append(TrueBox(findings[row][0], x, y, width, height))
+    return {path: list(dict.fromkeys(found)) for path, found in boxes.items()}
+
+
+def fitted(boxes: Boxes, side: int | None) -> Boxes:
+    """A public set's boxes, on images that may be smaller copies of those on which they were drawn.
+
+    If any box lies outside its image, all are scaled from the originals' `side`, or left out without one.
+    """
+    sizes = {path: size for path in boxes if (size := _picture_size(path))}
+    if all(
+        box.x + box.width <= 1.02 * width and box.y + box.height <= 1.02 * height
+        for path, (width, height) in sizes.items()
+        for box in boxes[path]
+    ):
+        return boxes
+    kept = {path: found for path, found in boxes.items() if path not in sizes}
+    for path, (width, height) in sizes.items() if side else ():
+        across, down = width / (side or 1), height / (side or 1)
+        kept[path] = [
+            TrueBox(name, x * across, y * down, w * across, h * down) for name, x, y, w, h in boxes[path]
+        ]
+    return kept
+
+
+def _picture_size(path: str) -> tuple[int, int] | None:
+    """From the file's header. None for DICOM, which is as it was published."""
+    from PIL import Image
+
+    try:
+        with Image.open(path, formats=("PNG", "JPEG")) as picture:
+            return picture.size
+    except (OSError, Image.DecompressionBombError):
+        return None
+
+
+def _number(cell: str) -> float:
+    return math.nan if cell.casefold() in NOT_GIVEN else float(cell.replace(",", "."))

@@ -1,0 +1,81 @@
+"""ChestX-ray14, and other tables of its films."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from pleura.datasets import columns
+from pleura.datasets.boxes import Boxes, fitted, read_boxes
+from pleura.datasets.labels import Policy, finding_columns, from_names, split_names
+from pleura.datasets.layouts import plain
+from pleura.datasets.manifest import Manifest, class_key
+from pleura.datasets.rows import settle_names, strings
+from pleura.datasets.table import Table, is_named, read_table, read_text, tables_named
+
+TABLES = ("Data_Entry_2017_v2020", "Data_Entry_2017")
+BOX_TABLE = "BBox_List_2017"
+LISTS = {"train_val_list.txt": "train", "test_list.txt": "test"}
+SIDE = 1024
+FILM = re.compile(r"\d{8}_\d{3}(?=\.\w+$|$)")  # patient and follow-up
+CLASSES = (
+    *("Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Effusion", "Emphysema", "Fibrosis"),
+    *("Hernia", "Infiltration", "Mass", "Nodule", "Pleural_Thickening", "Pneumonia", "Pneumothorax"),
+)
+SPELLED = {class_key(name): name for name in CLASSES} | {"infiltrate": "Infiltration"}
+CREDIT = "ChestX-ray14: NIH Clinical Center (Wang et al. 2017)"
+
+
+def recognises(table: Table) -> bool:
+    """The release's own table, or a table of its films that lies beside that."""
+    if is_named(table.file, "|".join(TABLES)):
+        return True
+    beside = table.has("Image Index") or tables_named(table.file.parent, "|".join(TABLES))
+    return bool(beside) and all(map(FILM.search, filter(None, table.column(*columns.FILE))))
+
+
+def read(table: Table, policy: Policy) -> Manifest:
+    folder = table.file.parent
+    # Radiologists' readings were published as further columns of the release's table.
+    readings = [name for name in finding_columns(table) if "YES" in table.column(name)]
+    if readings:
+        manifest, credit = plain.with_findings(table, readings, policy), f"{CREDIT}, labelled anew"
+    elif table.has("Finding Labels"):
+        labels = from_names(split_names(table.column("Finding Labels")), CLASSES)
+        manifest = settle_names(plain.assemble(table, labels, add_up=True), policy.blank, many=True)
+        manifest = _with_lists(replace(manifest, boxes=_boxes(folder, manifest)), folder)
+        credit = f"{CREDIT}, with labels mined from reports"
+    else:
+        manifest, credit = plain.read(table, policy), CREDIT
+    patients = strings(
+        str(int(film[:8])) if (film := _film(path)) else patient
+        for path, patient in zip(manifest.paths, manifest.patients, strict=True)
+    )
+    return plain.published(replace(manifest, patients=patients), "nih", credit)
+
+
+def _film(path: str) -> str:
+    return match[0] if (match := FILM.search(path)) else ""
+
+
+def _with_lists(manifest: Manifest, folder: Path) -> Manifest:
+    """With the official split, unless the table has one of its own."""
+    if any(manifest.splits):
+        return manifest
+    listed = {
+        _film(name): split
+        for file, split in LISTS.items()
+        if (folder / file).is_file()
+        for name in read_text(folder / file).split()
+        if _film(name)
+    }
+    return replace(manifest, splits=strings(listed.get(_film(path), "") for path in manifest.paths))
+
+
+def _boxes(folder: Path, manifest: Manifest) -> Boxes:
+    if not (files := tables_named(folder, BOX_TABLE)):
+        return {}
+    table = read_table(files[0])
+    paths = {_film(path): path for path in manifest.paths}
+    findings = table.parsed("Finding Label", lambda name: [SPELLED[class_key(name)]], "It is none of the 14.")
+    boxed = [paths.get(_film(name), "") for name in table.column("Image Index")]
+    return fitted(read_boxes(table, boxed, findings), SIDE)

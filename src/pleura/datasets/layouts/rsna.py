@@ -1,0 +1,28 @@
+"""The RSNA Pneumonia Detection Challenge: a row a box, in files named by `patientId`."""
+
+from dataclasses import replace
+
+from pleura.datasets import columns
+from pleura.datasets.boxes import fitted
+from pleura.datasets.labels import Labels, Policy, from_columns
+from pleura.datasets.layouts import plain
+from pleura.datasets.manifest import Manifest
+from pleura.datasets.matching import stem
+from pleura.datasets.table import Table
+
+TABLES = ("stage_2_train_labels", "stage_1_train_labels")
+SIDE = 1024
+UUID_LENGTH = 36
+CREDIT = "RSNA Pneumonia Detection Challenge 2018 (Shih et al. 2019): NIH's films, labelled by radiologists"
+
+
+def recognises(table: Table) -> bool:
+    named_by_patient = table.find(*columns.FILE) == table.find("patientId")
+    return named_by_patient and table.has("patientId", "x", "y", "width", "height", "Target")
+
+
+def read(table: Table, policy: Policy) -> Manifest:
+    labels = Labels(("Pneumonia",), from_columns(table, ["Target"], policy).values)
+    # The id alone tells the film, also in a copy that puts something before it.
+    manifest = plain.assemble(table, labels, add_up=False, key=lambda name: stem(name)[-UUID_LENGTH:])
+    return plain.published(replace(manifest, boxes=fitted(manifest.boxes, SIDE)), "rsna", CREDIT)

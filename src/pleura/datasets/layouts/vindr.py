@@ -1,0 +1,32 @@
+"""VinDr-CXR, from Kaggle or PhysioNet: a row for each box or reading of each radiologist."""
+
+import re
+from dataclasses import replace
+
+from pleura.datasets.boxes import fitted
+from pleura.datasets.labels import Policy, finding_columns, from_columns, from_names, split_names
+from pleura.datasets.layouts import plain
+from pleura.datasets.manifest import Manifest
+from pleura.datasets.rows import without_normal
+from pleura.datasets.table import Table
+
+TABLES = ("annotations_(train|test)",)
+IMAGE_ID = re.compile("[0-9a-f]{32}")
+CREDIT = "VinDr-CXR: Vingroup Big Data Institute (Nguyen et al. 2022), labelled by radiologists"
+
+
+def recognises(table: Table) -> bool:
+    if not (table.has("image_id", "class_name", "x_min") or table.has("image_id", "Aortic enlargement")):
+        return False
+    return table.has("rad_id") or all(map(IMAGE_ID.fullmatch, table.column("image_id")))
+
+
+def read(table: Table, policy: Policy) -> Manifest:
+    if table.has("class_name"):
+        labels = from_names(split_names(table.column("class_name")))
+    else:
+        labels = from_columns(table, finding_columns(table), policy)
+    root = table.file.parent
+    root = root.parent if root.name == "annotations" else root
+    manifest = without_normal(plain.assemble(table, labels, add_up=True, root=root))
+    return plain.published(replace(manifest, boxes=fitted(manifest.boxes, None)), "vindr", CREDIT)

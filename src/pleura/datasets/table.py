@@ -1,0 +1,166 @@
+"""A CSV, TSV or spreadsheet file as columns of text, from its header down."""
+
+import csv
+import gzip
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from pleura.datasets.columns import FILE, KNOWN, column_key
+from pleura.errors import PleuraError
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *WORKBOOKS)
+DELIMITERS = ",;\t|"
+HEADER_WITHIN = 50  # rows
+
+T = TypeVar("T")
+Line = tuple[int, list[str]]
+
+
+class NoLabelsError(PleuraError):
+    """The file can be read, but it is no table of images and their labels."""
+
+
+@dataclass(frozen=True)
+class Table:
+    file: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+    """Where each row stands in the file."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def find(self, *names: str) -> str | None:
+        """The first of the names that the table has, as its header spells it."""
+        spelled = {column_key(name): name for name in self.header}
+        return next((spelled[key] for key in map(column_key, names) if key in spelled), None)
+
+    def has(self, *names: str) -> bool:
+        return all(map(self.find, names))
+
+    def column(self, *names: str) -> list[str]:
+        """The cells under the first of the names that the table has; blanks if it has none."""
+        if (name := self.find(*names)) is None:
+            return [""] * len(self)
+        first, *twins = (
+            [row[place].strip() for row in self.rows]
+            for place, other in enumerate(self.header)
+            if column_key(other) == column_key(name)
+        )
+        if any(twin != first for twin in twins):
+            raise PleuraError(f"{self.file} has two different columns named {name!r}. Remove or rename one.")
+        return first
+
+    def parsed(self, name: str, parse: Callable[[str], T], fix: str) -> list[T]:
+        """A column's values. `parse` sees each distinct cell once, and raises for a wrong one."""
+        cells = self.column(name)
+        values = {}
+        for cell in dict.fromkeys(cells):
+            try:
+                values[cell] = parse(cell)
+            except (KeyError, ValueError):
+                raise self.error(cells.index(cell), f"column {name!r} holds {cell!r}. {fix}") from None
+        return [values[cell] for cell in cells]
+
+    def error(self, row: int, message: str) -> PleuraError:
+        return PleuraError(f"{self.file}, line {self.lines[row]}: {message}")
+
+
+def read_table(file: Path) -> Table:
+    lines = _workbook_lines(file) if file.name.lower().endswith(WORKBOOKS) else _text_lines(file)
+    top = list(islice(lines, HEADER_WITHIN))
+    if not any(_header_score(top)):
+        raise NoLabelsError(
+            f"{file} has no header with a column of image files. Give it a first row such as: path,label"
+        )
+    start = max(range(len(top)), key=lambda row: _header_score([top[row]]))
+    header = top[start][1]
+    width = len(header)
+    table = Table(file, [name.strip() for name in header], [], [])
+    for part in (top[start + 1 :], lines):
+        for number, cells in part:
+            if cells == header or not "".join(cells).strip():
+                continue
+            table.rows.append(cells)
+            table.lines.append(number)
+            if len(cells) < width:
+                cells += [""] * (width - len(cells))
+            elif len(cells) > width and (extra := "".join(cells[width:]).strip()):
+                fix = "Put quotes around a cell that holds the separator."
+                raise table.error(-1, f"{extra!r} lies beyond the header's {width} columns. {fix}")
+    if not table.rows:
+        raise NoLabelsError(f"{file} has no rows under its header.")
+    return table
+
+
+def is_named(file: Path, pattern: str) -> bool:
+    """Whether the file is a table whose name, without its extension, is the regular expression."""
+    return bool(re.fullmatch(f"({pattern})({'|'.join(map(re.escape, TABLES))})", file.name, re.IGNORECASE))
+
+
+def tables_named(folder: Path, pattern: str) -> list[Path]:
+    """Of a table that is there both packed and unpacked, only the unpacked one."""
+    files = {file for file in folder.glob("*.*") if is_named(file, pattern) and file.is_file()}
+    return sorted(file for file in files if file.with_suffix("") not in files)
+
+
+def read_text(file: Path) -> str:
+    try:
+        content = file.read_bytes()
+        return (gzip.decompress(content) if file.suffix.lower() == ".gz" else content).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise PleuraError(f"{file}, line {line}: this is not UTF-8 text. Save it as CSV UTF-8.") from None
+    except (OSError, EOFError) as error:
+        raise PleuraError(f"{file} cannot be read: {error}") from error
+
+
+def _header_score(lines: Iterable[Line]) -> tuple[int, int]:
+    """How much the best of the lines looks like a header: its known names, then all its names."""
+    rows = ({column_key(cell) for cell in cells} - {""} for _, cells in lines)
+    return max(((len(keys & KNOWN), len(keys)) for keys in rows if keys & set(FILE)), default=(0, 0))
+
+
+def _text_lines(file: Path) -> Iterator[Line]:
+    text = io.StringIO(read_text(file), newline=None)
+    top = [line[:10_000].replace("\0", "") for line in islice(text, HEADER_WITHIN)]
+    delimiter = max(DELIMITERS, key=lambda mark: _header_score(enumerate(csv.reader(top, delimiter=mark))))
+    text.seek(0)
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise PleuraError(f"{file}, line {number}: {error}. Look for a stray quotation mark.") from None
+
+
+def _workbook_lines(file: Path) -> Iterator[Line]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(file) as book:
+            grids = {
+                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                for name in book.sheet_names
+            }
+    except (CalamineError, OSError) as error:
+        raise PleuraError(f"{file} cannot be read as a spreadsheet: {error}") from error
+    scores = {name: _header_score(_cells_as_text(grid[:HEADER_WITHIN]))[0] for name, grid in grids.items()}
+    best = [name for name, score in scores.items() if score and score >= min(2, max(scores.values()))]
+    if len(best) > 1:
+        raise PleuraError(f"{file} has several sheets of images ({', '.join(best)}). Save each as a file.")
+    return _cells_as_text(grids[best[0]] if best else [])
+
+
+def _cells_as_text(grid: Sequence[Sequence[object]]) -> Iterator[Line]:
+    for number, row in enumerate(grid, 1):
+        yield number, [str(cell).removesuffix(".0") if type(cell) is float else str(cell) for cell in row]
