@@ -1,0 +1,96 @@
+"""NIfTI, NRRD and MetaImage files as volumes, or as images where they hold one slice."""
+
+import gzip
+import math
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.imaging.geometry import Affine, affine_from, oriented
+from pleura.imaging.grey import looks_like_hu, to_grey, to_hu
+from pleura.imaging.image import Image, UnreadableError, Volume
+from pleura.imaging.limits import MAX_VOLUME_BYTES, check_bytes, check_image_size
+from pleura.imaging.voxel_headers import Header, metaimage_header, nifti_header, nrrd_header
+
+HEADERS = {"NIfTI": nifti_header, "NRRD": nrrd_header, "MetaImage": metaimage_header}
+
+
+def read_voxel_file(path: Path, name: str, *, volumes: bool) -> Image | Volume:
+    header = HEADERS[name](path)
+    sizes = (*header.sizes, 1, 1)[:3]
+    if math.prod(header.sizes[3:]) != 1:
+        raise UnreadableError(f"has {len(header.sizes)} dimensions {header.sizes}, not two or three")
+    if header.dtype.kind not in "iuf":
+        raise UnreadableError("its voxels are colours or complex numbers")
+    thinnest, height, width = sorted(sizes)
+    check_image_size(width, height if thinnest > 0 else 0, header.dtype.itemsize)
+    check_bytes(math.prod(sizes) * max(2, header.dtype.itemsize), MAX_VOLUME_BYTES)
+    if thinnest > 1 and not volumes:
+        raise UnreadableError(f"a volume of {sizes[2]:,} slices, not one image")
+    if thinnest > 1 and header.steps is None:
+        raise UnreadableError("does not state its orientation and voxel size")
+    voxels = _voxels(header).reshape(sizes[::-1])
+    return _image(voxels, header) if thinnest == 1 else _volume(voxels, header)
+
+
+def _volume(voxels: NDArray[Any], header: Header) -> Volume:
+    hu = np.empty(voxels.shape, np.int16)
+    for place, stored in zip(hu, voxels, strict=True):  # a slice at a time, to need little memory
+        place[:] = to_hu(_scaled(stored, header))
+    if not looks_like_hu(hu):
+        raise UnreadableError(f"its values, {hu.min()} to {hu.max()}, are not Hounsfield units")
+    return Volume(*oriented(hu, _affine(header)))
+
+
+def _image(voxels: NDArray[Any], header: Header) -> Image:
+    voxels, affine = oriented(voxels, _affine(header))
+    thin = voxels.shape.index(1)
+    values = _scaled(voxels.squeeze(thin), header)
+    if thin:  # seen from the front or the side, the head is at the top
+        values = values[::-1]
+    rows, columns = np.delete(np.linalg.norm(affine[:3, :3], axis=0), thin).tolist()
+    spacing = None if header.steps is None else (rows, columns)
+    if looks_like_hu(values):
+        return Image.from_hu(to_hu(values), spacing)
+    return Image(to_grey(values), spacing=spacing)
+
+
+def _scaled(stored: NDArray[Any], header: Header) -> NDArray[Any]:
+    if (header.slope, header.intercept) == (1, 0):
+        return stored
+    return stored * np.float32(header.slope) + np.float32(header.intercept)
+
+
+def _affine(header: Header) -> Affine:
+    """For the array as it lies in memory, slowest axis first."""
+    steps, origin = np.eye(3), np.zeros(3)
+    if header.steps is not None:
+        stated, start = header.steps[:3, :3], header.origin[:3]
+        steps[: stated.shape[0], : stated.shape[1]], origin[: len(start)] = stated, start
+        if len(header.sizes) == 2:
+            steps[2] = np.cross(steps[0], steps[1])
+    return affine_from(steps[::-1], origin)
+
+
+def _voxels(header: Header) -> NDArray[Any]:
+    """Decompresses no more than the header states."""
+    size = math.prod(header.sizes) * header.dtype.itemsize
+    skip, length = max(header.skip, 0), header.file.stat().st_size
+    check_bytes(max(skip + size, length), MAX_VOLUME_BYTES + 2**20)
+    with header.file.open("rb") as file:
+        file.seek(header.start)
+        # Asking for one byte more takes a stream to its end, where its checksum is tested.
+        if header.compression == "gzip":
+            data = gzip.GzipFile(fileobj=file).read(skip + size + 1)
+        elif header.compression == "zlib":
+            data = zlib.decompressobj(47).decompress(file.read(), skip + size + 1)
+        else:
+            data = file.read()
+    if len(data) < skip + size:
+        raise UnreadableError(f"truncated: it has {len(data):,} of {skip + size:,} bytes")
+    return np.frombuffer(
+        data, header.dtype, math.prod(header.sizes), len(data) - size if header.skip < 0 else skip
+    )
