@@ -9,6 +9,7 @@ from pleura.datasets.table import Table
 
 Boxes = dict[str, list[TrueBox]]
 
+SLACK = 1.02  # readers' boxes overhang the edge a little
 CORNERS = (("x_min", "y_min", "x_max", "y_max"), ("x1", "y1", "x2", "y2"))
 SIZES = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("Bbox [x", "y", "w", "h]"))
 
@@ -37,25 +38,30 @@ def read_boxes(table: Table, paths: Sequence[str], findings: Sequence[Sequence[s
     return {path: list(dict.fromkeys(found)) for path, found in boxes.items()}
 
 
-def fitted(boxes: Boxes, side: int | None) -> Boxes:
-    """A public set's boxes, on images that may be smaller copies of those on which they were drawn.
+def scaled(boxes: Boxes, side: int) -> Boxes:
+    """A public set's boxes, drawn on squares of `side` pixels, on images that may be smaller copies.
 
-    If any box lies outside its image, all are scaled from the originals' `side`, or left out without one.
+    Boxes that all fit the images were scaled along with them, and stay as they are.
     """
+    reach = max((max(x + w, y + h) for found in boxes.values() for _, x, y, w, h in found), default=0)
     sizes = {path: size for path in boxes if (size := _picture_size(path))}
-    if all(
-        box.x + box.width <= 1.02 * width and box.y + box.height <= 1.02 * height
-        for path, (width, height) in sizes.items()
-        for box in boxes[path]
-    ):
+    if all(reach <= SLACK * max(size) for size in sizes.values()):
         return boxes
-    kept = {path: found for path, found in boxes.items() if path not in sizes}
-    for path, (width, height) in sizes.items() if side else ():
-        across, down = width / (side or 1), height / (side or 1)
-        kept[path] = [
-            TrueBox(name, x * across, y * down, w * across, h * down) for name, x, y, w, h in boxes[path]
-        ]
-    return kept
+
+    def on(size: tuple[int, int], box: TrueBox) -> TrueBox:
+        across, down = size[0] / side, size[1] / side
+        return TrueBox(box.finding, box.x * across, box.y * down, box.width * across, box.height * down)
+
+    return boxes | {path: [on(size, box) for box in boxes[path]] for path, size in sizes.items()}
+
+
+def all_fit(boxes: Boxes) -> bool:
+    return all(
+        box.x + box.width <= SLACK * size[0] and box.y + box.height <= SLACK * size[1]
+        for path, found in boxes.items()
+        if (size := _picture_size(path))
+        for box in found
+    )
 
 
 def _picture_size(path: str) -> tuple[int, int] | None:

@@ -14,6 +14,7 @@ LABEL = (
     *("label", "labels", "classname", "labelname", "class", "classes", "classlabel", "findinglabels"),
     *("findinglabel", "diagnosis", "finding", "disease", "pathology", "category", "target", "findings"),
 )
+VAGUE_FINDINGS = ("finding", "disease", "pathology")  # these may also head a column of 0 and 1
 PATIENT = (
     *("patient", "patientid", "subject", "subjectid", "pid", "patid", "patientno", "patientnumber"),
     *("mrn", "personid", "participantid", "patientname", "case", "caseid"),
@@ -29,12 +30,12 @@ DETAILS = {
 }
 KNOWN = frozenset(FILE + LABEL + PATIENT + SPLIT).union(*DETAILS.values())
 
-# A column with one of these words in its name describes the image or the patient; it is no finding.
+# A column whose name starts or ends with one of these describes the image or the patient; it is no finding.
 METADATA_WORDS = re.compile(
     r"id|uid|idx|index|unnamed|row|number|num|nr|count|age|sex|gender|male|female|smoker|smoking|k?fold|cv"
     r"|split|train|training|val|valid|validation|test|holdout|view|ap|pa|frontal|portable|follow|followup"
     r"|visit|study|series|slice|frames?|offset|site|scanner|batch|version|year|month|day|date|weight|width"
-    r"|height|x|y|w|h|reader|rater|reviewed|checked|verified|included?|excluded?|quality|notes?|comments?"
+    r"|height|[xy](min|max)?|w|h|flip(ped)?|augmented|reader|rater|reviewed|checked|verified|included?|excluded?|quality|notes?|comments?"
 )
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
@@ -55,7 +56,10 @@ def words(name: str) -> list[str]:
 
 
 def is_metadata(name: str) -> bool:
-    return column_key(name) in KNOWN or any(METADATA_WORDS.fullmatch(word) for word in words(name))
+    if column_key(name) in KNOWN:
+        return column_key(name) not in VAGUE_FINDINGS
+    telling = [word for word in words(name) if word not in ("is", "has", "patient", "image")]
+    return any(map(METADATA_WORDS.fullmatch, telling[:1] + telling[-1:]))
 
 
 def split_named(name: str) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-
 EXTENSION = re.compile(r"\.(png|jpe?g|jp2|tiff?|bmp|webp|dcm|dicom|ima|nii|nii\.gz|nrrd|mh[ad])$")
 MASK_FOLDER = re.compile(r"(^|[ _-])masks?$", re.IGNORECASE)
 

@@ -38,7 +38,7 @@ def renamed(manifest: Manifest, names: Mapping[str, str]) -> Manifest:
         for path, found in manifest.boxes.items()
     }
     manifest = replace(manifest, classes=tuple(classes.values()), labels=labels, boxes=boxes)
-    dropped = ~labels.any(axis=1) & manifest.exclusive
+    dropped = (labels.sum(axis=1) == 0) & manifest.exclusive
     return skip(manifest, dropped, lambda path: f"{path} is of a class that was dropped")
 
 

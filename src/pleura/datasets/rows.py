@@ -64,7 +64,7 @@ def merge_repeats(manifest: Manifest, *, add_up: bool) -> Manifest:
         patients=first_given(manifest.patients),
         details={name: first_given(column) for name, column in manifest.details.items()},
     )
-    conflict = (highest > lowest).any(axis=1) & (not add_up)
+    conflict = ((highest > lowest).sum(axis=1) > 0) & (not add_up)
     conflict[image[(manifest.patients != "") & (manifest.patients != merged.patients[image])]] = True
     return skip(merged, conflict, lambda path: f"{path} is listed twice, with different labels or patients")
 
@@ -74,7 +74,7 @@ def settle_names(manifest: Manifest, blank: str | None, *, many: bool = False) -
     normal = np.array([is_normal(name) for name in manifest.classes], bool)
     findings = manifest.labels[:, ~normal].sum(axis=1)
     called_normal = manifest.labels[:, normal].any(axis=1)
-    unlabelled = ~manifest.labels.any(axis=1)
+    unlabelled = manifest.labels.sum(axis=1) == 0
     conflict = called_normal & (manifest.labels.sum(axis=1) > 1)
     many = many or bool((findings[~conflict] > 1).any()) or (blank == "negative" and bool(unlabelled.any()))
     if many and (blank == "negative" or (blank is None and not normal.any())):

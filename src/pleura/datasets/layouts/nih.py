@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pleura.datasets import columns
-from pleura.datasets.boxes import Boxes, fitted, read_boxes
+from pleura.datasets.boxes import Boxes, read_boxes, scaled
 from pleura.datasets.labels import Policy, finding_columns, from_names, split_names
 from pleura.datasets.layouts import plain
 from pleura.datasets.manifest import Manifest, class_key
@@ -22,7 +22,7 @@ CLASSES = (
     *("Hernia", "Infiltration", "Mass", "Nodule", "Pleural_Thickening", "Pneumonia", "Pneumothorax"),
 )
 SPELLED = {class_key(name): name for name in CLASSES} | {"infiltrate": "Infiltration"}
-CREDIT = "ChestX-ray14: NIH Clinical Center (Wang et al. 2017)"
+CREDIT = "ChestX-ray14: NIH Clinical Center (Wang et al. 2017), whose own labels were mined from reports"
 
 
 def recognises(table: Table) -> bool:
@@ -36,21 +36,20 @@ def recognises(table: Table) -> bool:
 def read(table: Table, policy: Policy) -> Manifest:
     folder = table.file.parent
     # Radiologists' readings were published as further columns of the release's table.
-    readings = [name for name in finding_columns(table) if "YES" in table.column(name)]
-    if readings:
-        manifest, credit = plain.with_findings(table, readings, policy), f"{CREDIT}, labelled anew"
+    readings = finding_columns(table)
+    if any({"YES", "NO"} & set(map(str.upper, table.column(name))) for name in readings):
+        manifest = plain.with_findings(table, readings, policy)
     elif table.has("Finding Labels"):
         labels = from_names(split_names(table.column("Finding Labels")), CLASSES)
         manifest = settle_names(plain.assemble(table, labels, add_up=True), policy.blank, many=True)
         manifest = _with_lists(replace(manifest, boxes=_boxes(folder, manifest)), folder)
-        credit = f"{CREDIT}, with labels mined from reports"
     else:
-        manifest, credit = plain.read(table, policy), CREDIT
+        manifest = plain.read(table, policy)
     patients = strings(
         str(int(film[:8])) if (film := _film(path)) else patient
         for path, patient in zip(manifest.paths, manifest.patients, strict=True)
     )
-    return plain.published(replace(manifest, patients=patients), "nih", credit)
+    return plain.published(replace(manifest, patients=patients), "nih", CREDIT)
 
 
 def _film(path: str) -> str:
@@ -78,4 +77,4 @@ def _boxes(folder: Path, manifest: Manifest) -> Boxes:
     paths = {_film(path): path for path in manifest.paths}
     findings = table.parsed("Finding Label", lambda name: [SPELLED[class_key(name)]], "It is none of the 14.")
     boxed = [paths.get(_film(name), "") for name in table.column("Image Index")]
-    return fitted(read_boxes(table, boxed, findings), SIDE)
+    return scaled(read_boxes(table, boxed, findings), SIDE)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from pleura.datasets.labels import (
     split_names,
     tidy,
 )
-from pleura.datasets.manifest import Manifest, Skipped, Strings
+from pleura.datasets.manifest import Manifest, Skipped, Strings, class_key
 from pleura.datasets.matching import match_files, stem
 from pleura.datasets.rows import keep_classes, merge_repeats, settle_names, strings
 from pleura.datasets.table import NoLabelsError, Table
@@ -40,20 +39,32 @@ SPELLINGS: dict[str, Callable[[str], str]] = {
 def read(table: Table, policy: Policy) -> Manifest:
     name = table.find(*columns.LABEL)
     cells = table.column(*columns.LABEL)
-    marks = set(map(mark, set(cells)))
-    if name and None not in marks and (UNCERTAIN in marks or box_columns(table)):
-        return with_findings(table, [name], policy)
-    if name and any(cells):
-        manifest = settle_names(assemble(table, from_names(split_names(cells)), add_up=True), policy.blank)
-        return keep_classes(manifest, manifest.labels.any(axis=0))
-    return with_findings(table, finding_columns(table), policy)
+    distinct = set(cells) - {""}
+    if not (name and distinct) or _is_prose(distinct, len(table)):
+        return with_findings(table, finding_columns(table), policy)
+    if None not in (marks := set(map(mark, distinct))):
+        if name in (findings := finding_columns(table)):
+            return with_findings(table, findings, policy)
+        if UNCERTAIN in marks or box_columns(table):
+            return with_findings(table, [name], policy)
+    rows = split_names(cells)
+    # Whether labels are exclusive does not depend on which files happen to be there.
+    many = any(len(row) > 1 and len({class_key(n) for n in row if not is_normal(n)}) > 1 for row in set(rows))
+    manifest = settle_names(assemble(table, from_names(rows), add_up=True), policy.blank, many=many)
+    return keep_classes(manifest, manifest.labels.sum(axis=0) > 0)
+
+
+def _is_prose(distinct: set[str], rows: int) -> bool:
+    """Whether a column holds reports or ids: nearly every row has words of its own."""
+    names = {name for row in split_names(list(distinct)) for name in row}
+    return len(names) > max(50, rows // 2)
 
 
 def with_findings(table: Table, findings: Sequence[str], policy: Policy) -> Manifest:
     if not findings:
         raise NoLabelsError(
             f"{table.file} has no labels in its columns ({', '.join(table.header)}). "
-            "Name a column `label`, or give each finding a column of 0 and 1."
+            "Put class names in a column `label`, or give each finding a column of 0 and 1."
         )
     return assemble(table, from_columns(table, findings, policy), add_up=bool(box_columns(table)))
 
@@ -80,15 +91,15 @@ def assemble(
     ]
 
     def text(name: str, spellings: Sequence[str]) -> Strings:
-        spell = SPELLINGS.get(name, str)
-        clean = cache(lambda cell: "" if cell.casefold() in NOT_KNOWN else spell(tidy(cell)))
-        return strings(map(clean, given[name] if name in given else table.column(*spellings)))
+        return known(given[name] if name in given else table.column(*spellings), SPELLINGS.get(name, str))
 
     details = {
         name: text(name, spellings)
         for name, spellings in columns.DETAILS.items()
         if name in given or table.find(*spellings)
     }
+    if "source" in details and all(map(columns.split_named, set(details["source"]) - {""})):
+        del details["source"]  # a `dataset` column of train and test
     if "mask" in details:
         masks, _ = match_files(details["mask"], root, masks=True)
         details["mask"] = strings(name and masks.get(name, str(root / name)) for name in details["mask"])
@@ -109,6 +120,12 @@ def assemble(
         boxes = read_boxes(table, list(paths), [list(findings[row]) for row in marked])
         manifest = replace(manifest, boxes=boxes)
     return merge_repeats(manifest.take(paths != ""), add_up=add_up)
+
+
+def known(cells: Sequence[str], spell: Callable[[str], str] = str) -> Strings:
+    """The cells in one spelling, and empty where they stand for no value."""
+    values = {cell: "" if cell.casefold() in NOT_KNOWN else spell(tidy(cell)) for cell in set(cells)}
+    return strings(map(values.__getitem__, cells))
 
 
 def own_splits(table: Table) -> list[str]:

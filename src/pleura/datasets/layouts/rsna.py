@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pleura.datasets import columns
-from pleura.datasets.boxes import fitted
+from pleura.datasets.boxes import scaled
 from pleura.datasets.labels import Labels, Policy, from_columns
 from pleura.datasets.layouts import plain
 from pleura.datasets.manifest import Manifest
@@ -25,4 +25,4 @@ def read(table: Table, policy: Policy) -> Manifest:
     labels = Labels(("Pneumonia",), from_columns(table, ["Target"], policy).values)
     # The id alone tells the film, also in a copy that puts something before it.
     manifest = plain.assemble(table, labels, add_up=False, key=lambda name: stem(name)[-UUID_LENGTH:])
-    return plain.published(replace(manifest, boxes=fitted(manifest.boxes, SIDE)), "rsna", CREDIT)
+    return plain.published(replace(manifest, boxes=scaled(manifest.boxes, SIDE)), "rsna", CREDIT)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from pleura.datasets.boxes import fitted
+from pleura.datasets.boxes import all_fit
 from pleura.datasets.labels import Policy, finding_columns, from_columns, from_names, split_names
 from pleura.datasets.layouts import plain
 from pleura.datasets.manifest import Manifest
@@ -29,4 +29,6 @@ def read(table: Table, policy: Policy) -> Manifest:
     root = table.file.parent
     root = root.parent if root.name == "annotations" else root
     manifest = without_normal(plain.assemble(table, labels, add_up=True, root=root))
-    return plain.published(replace(manifest, boxes=fitted(manifest.boxes, None)), "vindr", CREDIT)
+    if not all_fit(manifest.boxes):  # a shrunken copy, whose originals' sizes the table does not give
+        manifest = replace(manifest, boxes={})
+    return plain.published(manifest, "vindr", CREDIT)
