@@ -106,14 +106,15 @@ def _looked_up(dataset: Dataset, table: Dataset, values: Values, *, signed: bool
         entries = np.frombuffer(entries, f"{order}u2" if len(entries) >= 2 * length else "u1")
     first = (first + 2**15) % 2**16 - 2**15 if signed else first % 2**16
     index = np.rint(values.astype(np.float32) - first).astype(np.int32)
-    return np.atleast_1d(np.asarray(entries, np.uint16))[:length].take(index, mode="clip")
+    return np.asarray(np.array(entries, np.uint16, ndmin=1)[:length].take(index, mode="clip"))
 
 
 def _padding(dataset: Dataset, stored: Values) -> NDArray[np.bool_] | None:
     """The pixels that the file marks as no part of the image."""
     if not (value := numbers(dataset, "PixelPaddingValue")):
         return None
-    # Cast, since scanners often write a negative value as an unsigned one.
-    ends = np.array(value + numbers(dataset, "PixelPaddingRangeLimit"), np.int64).astype(stored.dtype)
+    ends = np.array(value + numbers(dataset, "PixelPaddingRangeLimit"), np.int64)
+    if stored.itemsize == 2:  # scanners often write a negative value as an unsigned one
+        ends = ends.astype(stored.dtype)
     padding: NDArray[np.bool_] = (stored >= ends.min()) & (stored <= ends.max())
     return padding if padding.any() else None

@@ -2,6 +2,7 @@
 
 import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,25 +10,41 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
+from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.pixels import get_decoder
 
 from pleura.imaging.image import UnreadableError
-from pleura.imaging.limits import MAX_VOLUME_BYTES, check_bytes, check_image_size
+from pleura.imaging.limits import MAX_DEFLATED_BYTES, MAX_VOLUME_BYTES, check_bytes, check_image_size
 
+PIXEL_DATA = 0x7FE00010
 PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 warnings.filterwarnings("ignore", module=r"pydicom\.")  # few real files keep every rule of the standard
 
 
-def open_dicom(path: Path) -> Dataset:
-    """The elements of an image within the size limits. Its pixels stay on disk until they are used."""
+def parse(path: Path, last_tag: int = PIXEL_DATA) -> Dataset:
+    """The elements up to a tag. Long values stay on disk until they are used."""
     check_bytes(path.stat().st_size, MAX_VOLUME_BYTES)
-    dataset = pydicom.dcmread(path, force=True, defer_size="64 KB")
+    with path.open("rb") as file:
+        head = file.read(1024)
+        if uid.DeflatedExplicitVRLittleEndian.encode() in head:  # pydicom would inflate it whatever its size
+            file.seek(144 + int.from_bytes(head[140:144], "little"))
+            if len(zlib.decompressobj(-15).decompress(file.read(), MAX_DEFLATED_BYTES)) == MAX_DEFLATED_BYTES:
+                raise UnreadableError(
+                    f"too large: it inflates past the limit of {MAX_DEFLATED_BYTES >> 20} MiB"
+                )
+        file.seek(0)
+        # Tag 0 is where an unfinished download turns to zeros.
+        return read_partial(file, lambda tag, *_: not 0 < int(tag) <= last_tag, defer_size=2**16, force=True)
+
+
+def open_dicom(path: Path) -> Dataset:
+    """The elements of an image within the size limits."""
+    dataset = parse(path)
     if not any(keyword in dataset for keyword in PIXEL_ELEMENTS):
         if kind := non_image_kind(dataset):
             raise UnreadableError(f"a DICOM file without pixels ({kind})")
@@ -48,7 +65,7 @@ def open_dicom(path: Path) -> Dataset:
 
 
 def non_image_kind(dataset: Dataset) -> str | None:
-    """The name of the object's class, if the standard says that it is no image: a report, a plan, an index."""
+    """The name of the object's class, if that is no image: a report, a plan, an index."""
     kind = uid.UID(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID") or "")
     return kind.name if kind.type == "SOP Class" and "Image Storage" not in kind.name else None
 
@@ -84,8 +101,8 @@ def stored_frames(dataset: Dataset) -> Iterator[NDArray[Any]]:
         for frame in islice(generate_frames(dataset.PixelData, number_of_frames=count), count):
             yield _with_sign(_decompressed(frame, dataset), dataset)
     elif syntax in (*uid.UncompressedTransferSyntaxes, uid.RLELossless):
-        for index in range(count):
-            yield get_decoder(syntax).as_array(dataset, index=index)[0]
+        for pixels, _ in islice(get_decoder(syntax).iter_array(dataset), count):
+            yield pixels
     else:
         raise UnreadableError(f"its compression is not supported: {syntax.name}")
 
@@ -95,10 +112,11 @@ def _decompressed(frame: bytes, dataset: Dataset) -> NDArray[Any]:
     if b"\xff\xd9" not in frame[-1024:]:  # every JPEG family ends so, and decoders pad what is missing
         raise UnreadableError("truncated DICOM file: its compressed pixels end early")
     # A buffer of the stated size makes a stream that claims more fail before it is decoded.
-    out = bytearray(dataset.Rows * dataset.Columns * max(2, _bytes_a_pixel(dataset)))
-    syntax, pixels = dataset.file_meta.TransferSyntaxUID, None
+    out: Any = bytearray(dataset.Rows * dataset.Columns * max(2, _bytes_a_pixel(dataset)))
+    syntax = dataset.file_meta.TransferSyntaxUID
     if syntax in uid.JPEG2000TransferSyntaxes:
-        check_image_size(*struct.unpack_from(">II", frame, frame.index(b"\xff\x4f\xff\x51") + 8))
+        width, height, left, top = struct.unpack_from(">4I", frame, frame.index(b"\xff\x4f\xff\x51") + 8)
+        _check_shape((height - top, width - left), dataset)
         pixels = imagecodecs.jpeg2k_decode(frame)
     elif syntax in uid.JPEGLSTransferSyntaxes:
         pixels = imagecodecs.jpegls_decode(frame, out=out)
@@ -106,9 +124,13 @@ def _decompressed(frame: bytes, dataset: Dataset) -> NDArray[Any]:
         plain_rgb = dataset.get("PhotometricInterpretation") == "RGB" and b"JFIF" not in frame[:16]
         space = "RGB" if plain_rgb else None
         pixels = imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space, out=out)
-    if pixels.shape[:2] != (dataset.Rows, dataset.Columns):
-        raise UnreadableError("damaged DICOM file: its pixels are not of the size that it states")
+    _check_shape(pixels.shape, dataset)
     return np.asarray(pixels)
+
+
+def _check_shape(shape: tuple[int, ...], dataset: Dataset) -> None:
+    if shape[:2] != (dataset.Rows, dataset.Columns):
+        raise UnreadableError("damaged DICOM file: its pixels are not of the size that it states")
 
 
 def _with_sign(pixels: NDArray[Any], dataset: Dataset) -> NDArray[Any]:

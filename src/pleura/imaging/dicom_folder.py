@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
 from pleura.imaging.dicom import SAME_PLACE, Plane, plane_of
-from pleura.imaging.dicom_file import frame_count, is_localizer, non_image_kind, numbers
+from pleura.imaging.dicom_file import frame_count, is_localizer, non_image_kind, numbers, parse
 from pleura.imaging.image import Series
 
 MODALITY, BITS_STORED = int(Tag("Modality")), int(Tag("BitsStored"))
@@ -25,7 +24,7 @@ class Slice(NamedTuple):
 def holds_image(path: Path) -> bool:
     """True for a broken file too, so that it gets its error."""
     try:
-        return not non_image_kind(_header(path, MODALITY))
+        return not non_image_kind(parse(path, MODALITY))
     except Exception:
         return True
 
@@ -36,14 +35,14 @@ def gather_series(folder: Path, files: list[Path], dicoms: set[Path]) -> list[Pa
     passed_over, localizers = set(), set()
     for path in filter(dicoms.__contains__, files):
         try:
-            header = _header(path, MODALITY)
+            header = parse(path, MODALITY)
             if non_image_kind(header):
                 passed_over.add(path)
             elif header.get("Modality") == "CT":
                 if is_localizer(header):
                     localizers.add(path)
                 else:
-                    _add_slice(scans, path, _header(path, BITS_STORED))
+                    _add_slice(scans, path, parse(path, BITS_STORED))
         except Exception:
             continue  # it stays an input, and reading it names the cause
     stacks = [stack for stacks in scans.values() for stack in stacks if _has_depth(stack)]
@@ -70,8 +69,3 @@ def _add_slice(scans: dict[Any, list[list[Slice]]], path: Path, header: Dataset)
 
 def _has_depth(stack: list[Slice]) -> bool:
     return bool(np.ptp([each.plane.origin for each in stack], axis=0).max() > SAME_PLACE)
-
-
-def _header(path: Path, last_tag: int) -> Dataset:
-    with path.open("rb") as file:
-        return read_partial(file, lambda tag, *_: int(tag) > last_tag, defer_size=1024, force=True)

@@ -1,5 +1,6 @@
 """The images among a folder's files."""
 
+import errno
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -82,20 +83,19 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, list[Path], set
 
 
 def _kind(entry: os.DirEntry[str], path: Path) -> str | None:
+    """Either "folder", a format's name, "image" for one that goes by its ending, or None for clutter."""
     name = entry.name.lower()
-    has_ending = name.endswith(PICTURE_ENDINGS + VOXEL_ENDINGS)
     try:
         if entry.is_dir():
             return "folder"
-        if has_ending:
+        if name.endswith(PICTURE_ENDINGS + VOXEL_ENDINGS):
             return "image"
         if name.endswith(DICOM_ENDINGS):
             return "DICOM" if entry.is_file() else "image"
         return format_of(path) if entry.is_file() else None
-    except OSError:
-        # A file that cannot be opened may be an image, unless its ending says otherwise.
-        may_be_image = has_ending or name.endswith(DICOM_ENDINGS) or not path.suffix[1:].isalpha()
-        return "image" if may_be_image and not (entry.is_symlink() and not path.suffix) else None
+    except OSError as error:
+        # A file that cannot be opened may be DICOM, unless its ending says otherwise.
+        return None if error.errno == errno.ELOOP or path.suffix[1:].isalpha() else "image"
 
 
 def _natural(entry: os.DirEntry[str]) -> tuple[str, str]:

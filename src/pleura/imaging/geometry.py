@@ -25,7 +25,7 @@ def oriented(voxels: NDArray[Any], affine: Affine) -> tuple[NDArray[Any], Affine
     cosines = (affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0))[::-1]
     order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
     voxels, affine = voxels.transpose(order), affine[:, [*order, 3]]
-    for axis in np.flatnonzero(cosines[range(3), order] < 0):
+    for axis in np.flatnonzero(cosines[range(3), order] < 0).tolist():
         affine[:, 3] += affine[:, axis] * (voxels.shape[axis] - 1)
         affine[:, axis] *= -1
         voxels = np.flip(voxels, axis)

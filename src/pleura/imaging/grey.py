@@ -47,7 +47,7 @@ def _workable(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.itemsize < 4:
         return array.astype(np.float32)
     low, high = float(array.min()), float(array.max())  # wide types may not fit float32 as they are
-    return (np.subtract(array, low, dtype=np.float64) / (high - low or 1)).astype(np.float32)
+    return np.asarray(np.subtract(array, low, dtype=np.float64) / (high - low or 1), np.float32)
 
 
 def _check_finite(array: NDArray[Any]) -> None:

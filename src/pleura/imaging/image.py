@@ -70,7 +70,7 @@ class Volume:
 
     def position(self, index: float, row: float, column: float) -> NDArray[np.float64]:
         """The patient's (x, y, z) in millimetres at a voxel's centre."""
-        return self.affine[:3] @ np.array([index, row, column, 1.0])
+        return np.asarray(self.affine[:3] @ [index, row, column, 1.0])
 
     def slice(self, index: int) -> Image:
         return Image.from_hu(self.hu[index], self.spacing[1:])

@@ -4,6 +4,7 @@ from pleura.imaging.image import UnreadableError
 
 MAX_PIXELS = 80_000_000  # a 43-cm detector at 0.1 mm has 18 million
 MAX_IMAGE_BYTES = 512 * 2**20
+MAX_DEFLATED_BYTES = 256 * 2**20  # a deflated DICOM file is inflated whole, header and all
 MAX_VOLUME_BYTES = 2 * 2**30  # 4,096 slices of 512 px, or 1,024 of 1,024 px
 
 

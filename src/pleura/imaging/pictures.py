@@ -1,22 +1,26 @@
 """PNG, JPEG, TIFF, BMP, WebP and GIF."""
 
-import io
 import logging
+import math
+import re
 import struct
 import warnings
 from pathlib import Path
 from typing import Any
 
 import cv2
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.grey import to_grey
 from pleura.imaging.image import Image, UnreadableError
-from pleura.imaging.limits import MAX_IMAGE_BYTES, check_bytes, check_image_size
+from pleura.imaging.limits import MAX_IMAGE_BYTES, MAX_PIXELS, check_bytes, check_image_size
 
 ORIENTATION_TAG = 274
 PLAIN_PNG = {0: "mono", 2: "rgb", 6: "rgba"}  # by colour type
+JPEG_FRAME_HEADERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # those that a length follows
 # kornia-rs decodes PNG twice as fast as libpng, but holds the interpreter lock, so threads take turns.
 FEW_CORES = cv2.getNumberOfCPUs() <= 2
 
@@ -28,8 +32,8 @@ for library in ("imagecodecs", "tifffile"):
 
 def read_picture(path: Path, name: str) -> Image:
     check_bytes(path.stat().st_size, MAX_IMAGE_BYTES)
-    decode = {"PNG": _png, "TIFF": _tiff}.get(name, _with_pillow)
-    pixels, orientation = decode(path.read_bytes())
+    decode = {"PNG": _png, "JPEG": _jpeg, "TIFF": _tiff}.get(name, _with_pillow)
+    pixels, orientation = decode(path)
     return Image(_upright(to_grey(pixels), orientation))
 
 
@@ -41,7 +45,8 @@ def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
     return pixels if flip is None else cv2.flip(pixels, flip)
 
 
-def _png(data: bytes) -> tuple[NDArray[Any], int]:
+def _png(path: Path) -> tuple[NDArray[Any], int]:
+    data = path.read_bytes()
     chunks = _png_chunks(data)
     width, height, depth, colour, _, _, interlaced = struct.unpack(">IIBBBBB", chunks[b"IHDR"])
     check_image_size(width, height, (8 if colour else 2) if depth == 16 else 4)
@@ -50,10 +55,8 @@ def _png(data: bytes) -> tuple[NDArray[Any], int]:
 
         pixels = kornia_rs.io.decode_image_png_u8(data, (height, width), PLAIN_PNG[colour])
     else:
-        import imagecodecs
-
         pixels = imagecodecs.png_decode(data)
-    return np.asarray(pixels), _exif_orientation(bytes(chunks[b"eXIf"])) if b"eXIf" in chunks else 1
+    return np.asarray(pixels), _exif_orientation(bytes(chunks.get(b"eXIf", b"")))
 
 
 def _png_chunks(data: bytes) -> dict[bytes, memoryview]:
@@ -71,27 +74,49 @@ def _png_chunks(data: bytes) -> dict[bytes, memoryview]:
     return chunks
 
 
+def _jpeg(path: Path) -> tuple[NDArray[Any], int]:
+    data, frame, exif, end = path.read_bytes(), b"", b"", 2
+    while (marker := JPEG_MARKER.search(data, end)) and marker[0] != b"\xff\xda":
+        end = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+        segment = data[marker.end() + 2 : end]
+        if marker[0][1] in JPEG_FRAME_HEADERS:
+            frame = frame or segment
+        elif segment.startswith(b"Exif\0"):
+            exif = exif or segment
+    if not marker or data.rfind(b"\xff\xd9") < end:  # libjpeg would fill in the rest with grey
+        raise UnreadableError("truncated JPEG file")
+    _, height, width, channels = struct.unpack_from(">BHHB", frame)
+    check_image_size(width, height)
+    if channels == 4:  # CMYK
+        return _with_pillow(path)
+    return imagecodecs.jpeg8_decode(data, outcolorspace="GRAYSCALE"), _exif_orientation(exif)
+
+
 def _exif_orientation(block: bytes) -> int:
+    if not block:
+        return 1
     import PIL.Image
 
     exif = PIL.Image.Exif()
-    exif.load(block)
+    try:
+        exif.load(block)
+    except (SyntaxError, struct.error):  # viewers, too, show such a picture as it is stored
+        return 1
     return int(exif.get(ORIENTATION_TAG, 1))
 
 
-def _tiff(data: bytes) -> tuple[NDArray[Any], int]:
+def _tiff(path: Path) -> tuple[NDArray[Any], int]:
     """Pillow would cut 16-bit colour to 8 bits, and lets libtiff print."""
     import tifffile
 
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
+    with path.open("rb") as stream, tifffile.TiffFile(stream) as file:
         if not file.pages:
             raise UnreadableError("truncated TIFF file")
         page = file.pages.first
-        check_image_size(
-            page.imagewidth, page.imagelength, page.nbytes // max(1, page.size // page.samplesperpixel)
-        )
+        check_image_size(page.imagewidth, page.imagelength)
+        check_bytes(max(page.nbytes, math.prod(page.chunks)), MAX_IMAGE_BYTES)
         _check_single(file.series[0].size // page.size * page.imagedepth)
-        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > len(data):
+        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > file.filehandle.size:
             raise UnreadableError("truncated TIFF file")
         pixels = page.asarray(maxworkers=1)
         if page.axes.startswith("S"):
@@ -101,8 +126,8 @@ def _tiff(data: bytes) -> tuple[NDArray[Any], int]:
             pixels = to_grey(page.colormap.T[None])[0][pixels]
         elif kind == "MINISWHITE":
             pixels = ~to_grey(pixels)
-        elif kind == "SEPARATED":
-            pixels = _cmyk_to_grey(pixels)
+        elif kind == "SEPARATED":  # CMYK
+            pixels = to_grey(~pixels[..., :3]) * (~pixels[..., 3]).astype(np.float32)
         elif kind == "YCBCR" and page.compression not in (6, 7):  # JPEG is decoded to RGB
             pixels = pixels[..., 0]
         elif kind not in ("MINISBLACK", "RGB", "YCBCR") or page.samplesperpixel > 4:
@@ -112,26 +137,19 @@ def _tiff(data: bytes) -> tuple[NDArray[Any], int]:
         return pixels, int(page.tags.valueof(ORIENTATION_TAG, 1))
 
 
-def _cmyk_to_grey(inks: NDArray[Any]) -> NDArray[Any]:
-    return cv2.multiply(to_grey(~inks[..., :3]), to_grey(~inks[..., 3]), scale=1 / np.iinfo(inks.dtype).max)
-
-
-def _with_pillow(data: bytes) -> tuple[NDArray[Any], int]:
+def _with_pillow(path: Path) -> tuple[NDArray[Any], int]:
     import PIL.Image
 
     try:
-        picture = PIL.Image.open(io.BytesIO(data), formats=["JPEG", "BMP", "GIF", "WEBP"])
+        with PIL.Image.open(path, formats=["JPEG", "BMP", "GIF", "WEBP"]) as picture:
+            check_image_size(*picture.size)
+            _check_single(getattr(picture, "n_frames", 1))
+            pixels = np.array(picture.convert("RGBA" if picture.has_transparency_data else "L"))
+            return pixels, picture.getexif().get(ORIENTATION_TAG, 1)
     except PIL.Image.DecompressionBombError as error:
-        raise UnreadableError(f"too large: {error}") from error
+        raise UnreadableError(f"too large: over the limit of {MAX_PIXELS:,} pixels") from error
     except PIL.UnidentifiedImageError as error:
         raise ValueError("its header cannot be read") from error
-    check_image_size(*picture.size)
-    if picture.format != "MPO":  # a camera's JPEG, followed by previews
-        _check_single(getattr(picture, "n_frames", 1))
-    picture.draft("L", None)  # a JPEG's colours need no decoding
-    mode = "RGBA" if picture.has_transparency_data else "L"
-    pixels = np.array(picture if picture.mode == mode else picture.convert(mode))
-    return pixels, picture.getexif().get(ORIENTATION_TAG, 1)
 
 
 def _check_single(frames: int) -> None:

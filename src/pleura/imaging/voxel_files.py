@@ -4,7 +4,7 @@ import gzip
 import math
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from pleura.imaging.image import Image, UnreadableError, Volume
 from pleura.imaging.limits import MAX_VOLUME_BYTES, check_bytes, check_image_size
 from pleura.imaging.voxel_headers import Header, metaimage_header, nifti_header, nrrd_header
 
+SLACK = 2**20  # bytes beside the voxels
 HEADERS = {"NIfTI": nifti_header, "NRRD": nrrd_header, "MetaImage": metaimage_header}
 
 
@@ -61,7 +62,7 @@ def _image(voxels: NDArray[Any], header: Header) -> Image:
 def _scaled(stored: NDArray[Any], header: Header) -> NDArray[Any]:
     if (header.slope, header.intercept) == (1, 0):
         return stored
-    return stored * np.float32(header.slope) + np.float32(header.intercept)
+    return np.asarray(stored * np.float32(header.slope) + np.float32(header.intercept))
 
 
 def _affine(header: Header) -> Affine:
@@ -70,27 +71,31 @@ def _affine(header: Header) -> Affine:
     if header.steps is not None:
         stated, start = header.steps[:3, :3], header.origin[:3]
         steps[: stated.shape[0], : stated.shape[1]], origin[: len(start)] = stated, start
-        if len(header.sizes) == 2:
+        if math.prod(header.sizes[2:]) == 1:  # one slice needs no thickness
             steps[2] = np.cross(steps[0], steps[1])
     return affine_from(steps[::-1], origin)
 
 
 def _voxels(header: Header) -> NDArray[Any]:
-    """Decompresses no more than the header states."""
-    size = math.prod(header.sizes) * header.dtype.itemsize
-    skip, length = max(header.skip, 0), header.file.stat().st_size
-    check_bytes(max(skip + size, length), MAX_VOLUME_BYTES + 2**20)
+    count, skip = math.prod(header.sizes), max(header.skip, 0)
+    size = count * header.dtype.itemsize
+    check_bytes(max(skip + size, header.file.stat().st_size), MAX_VOLUME_BYTES + SLACK)
     with header.file.open("rb") as file:
         file.seek(header.start)
-        # Asking for one byte more takes a stream to its end, where its checksum is tested.
-        if header.compression == "gzip":
-            data = gzip.GzipFile(fileobj=file).read(skip + size + 1)
-        elif header.compression == "zlib":
-            data = zlib.decompressobj(47).decompress(file.read(), skip + size + 1)
-        else:
-            data = file.read()
+        data = _inflated(file, header.compression, skip + size + SLACK) if header.compression else file.read()
     if len(data) < skip + size:
         raise UnreadableError(f"truncated: it has {len(data):,} of {skip + size:,} bytes")
-    return np.frombuffer(
-        data, header.dtype, math.prod(header.sizes), len(data) - size if header.skip < 0 else skip
-    )
+    return np.frombuffer(data, header.dtype, count, len(data) - size if header.skip < 0 else skip)
+
+
+def _inflated(file: BinaryIO, compression: str, limit: int) -> bytes:
+    """The stream must end within the limit, since only its end holds the checksum."""
+    if compression == "gzip":
+        data = gzip.GzipFile(fileobj=file).read(limit)
+        ended = len(data) < limit
+    else:
+        stream = zlib.decompressobj(47)
+        data, ended = stream.decompress(file.read(), limit), stream.eof
+    if not ended:
+        raise UnreadableError("damaged or truncated: its compressed voxels do not end where they should")
+    return data
