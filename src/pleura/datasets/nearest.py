@@ -1,6 +1,7 @@
 """Near neighbours among many vectors, without comparing all pairs."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -34,7 +35,7 @@ def leaves(vectors: Vectors, size: int, seed: int) -> Iterator[Rows]:
         pending += [order[:half], order[half:]]
 
 
-def unit(vectors: Vectors) -> NDArray[np.float32]:
+def unit(vectors: NDArray[Any]) -> NDArray[np.float32]:
     """Scaled to length 1, so that products are cosines. A vector of zeros stays one."""
     scaled = vectors.astype(np.float32)
     scaled /= np.sqrt(np.einsum("...j,...j->...", scaled, scaled) + 1e-6)[..., None]
