@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pleura.imaging.image import UnreadableError
 
 AIR = -1024  # HU; scanners write lower values only outside their field of view
+FAR = 3  # times the range of the usual values; a pale film's own markers lie nearer than that
 SAMPLE_SIZE = 16_384
 
 
@@ -76,7 +77,7 @@ def _stretched(grey: NDArray[Any]) -> NDArray[np.uint16]:
     between = sample[(sample > low) & (sample < high)]
     if between.size > sample.size / 10:
         dark, bright = np.percentile(between, [0.5, 99.5]).tolist()
-        floor, ceiling = dark - (bright - dark), bright + (bright - dark)
+        floor, ceiling = dark - FAR * (bright - dark), bright + FAR * (bright - dark)
         if dark < bright and (low < floor or high > ceiling):
             usual = grey[(grey >= floor) & (grey <= ceiling)]
             grey = grey.clip(usual.min(), usual.max())
