@@ -1,6 +1,7 @@
 """The boxes that a table gives, a row each."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from pleura.datasets.columns import NOT_GIVEN
@@ -9,6 +10,7 @@ from pleura.datasets.table import Table
 
 Boxes = dict[str, list[TrueBox]]
 
+THOUSANDS = re.compile(r"[1-9],\d{3}")  # or a decimal comma, if other cells have one
 SLACK = 1.02  # readers' boxes overhang the edge a little
 CORNERS = (("x_min", "y_min", "x_max", "y_max"), ("x1", "y1", "x2", "y2"))
 SIZES = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("Bbox [x", "y", "w", "h]"))
@@ -22,7 +24,7 @@ def read_boxes(table: Table, paths: Sequence[str], findings: Sequence[Sequence[s
     """Each row's box, of its one finding, under its path. Rows with no box leave the cells blank or 0."""
     if not (names := box_columns(table)):
         return {}
-    columns = [table.parsed(name, _number, "A box is four numbers, in pixels.") for name in names]
+    columns = _numbers(table, names)
     boxes: Boxes = {}
     for row, (x, y, width, height) in enumerate(zip(*columns, strict=True)):
         if not findings[row] or all(math.isnan(value) or not value for value in (x, y, width, height)):
@@ -75,5 +77,13 @@ def _picture_size(path: str) -> tuple[int, int] | None:
         return None
 
 
-def _number(cell: str) -> float:
-    return math.nan if cell.casefold() in NOT_GIVEN else float(cell.replace(",", "."))
+def _numbers(table: Table, names: Sequence[str]) -> list[list[float]]:
+    cells = {cell for name in names for cell in table.column(name)}
+    decimal_commas = any("," in cell and not THOUSANDS.fullmatch(cell) for cell in cells)
+
+    def number(cell: str) -> float:
+        if cell.casefold() in NOT_GIVEN:
+            return math.nan
+        return float(cell.replace(",", ".") if decimal_commas else cell)
+
+    return [table.parsed(name, number, "Write a plain number of pixels, such as 1375.5.") for name in names]

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,12 +18,17 @@ from pleura.errors import PleuraError
 
 YES, NO, UNCERTAIN, BLANK = 1, 0, -1, -2
 MARKS = {
-    **dict.fromkeys(("1", "+1", "yes", "y", "true", "t", "positive", "pos", "present", "x", "✓"), YES),
+    **dict.fromkeys(("1", "yes", "y", "true", "t", "positive", "pos", "present", "x", "✓"), YES),
     **dict.fromkeys(("0", "no", "n", "false", "f", "negative", "neg", "absent"), NO),
-    **dict.fromkeys(("-1", "\N{MINUS SIGN}1", "?", "uncertain", "unsure", "equivocal"), UNCERTAIN),
+    **dict.fromkeys(("-1", "?", "uncertain", "unsure", "equivocal"), UNCERTAIN),
     **dict.fromkeys(NOT_GIVEN, BLANK),
 }
 WHOLE_NUMBER = re.compile(r"(\W?\d+)[.,]0+")
+PLAINLY = {
+    **dict.fromkeys(map(ord, "\0\xad\u200b\u200e\u200f\u2060\ufeff")),  # invisible
+    **{code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)},  # typed at full width
+    ord("\N{MINUS SIGN}"): "-",
+}
 MEANINGS = {"mask": np.nan, "negative": 0.0, "positive": 1.0}
 NORMAL = frozenset(("no finding", "no findings", "nofinding", "no-finding", "normal", "none", "healthy"))
 
@@ -61,14 +67,22 @@ def class_names(names: Iterable[str]) -> dict[str, str]:
 
 def tidy(name: str) -> str:
     """Without stray spaces or invisible characters; `1.0` is `1`."""
-    if not name.isascii():
-        name = "".join(c for c in unicodedata.normalize("NFC", name) if unicodedata.category(c) != "Cf")
-    name = " ".join(name.split())
+    name = " ".join(unicodedata.normalize("NFC", name).translate(PLAINLY).split())
     return whole[1] if (whole := WHOLE_NUMBER.fullmatch(name)) else name
 
 
 def mark(cell: str) -> int | None:
-    return MARKS.get(tidy(cell).casefold())
+    """YES, NO, UNCERTAIN or BLANK; None for a cell that is none of them."""
+    text = tidy(cell).casefold()
+    with suppress(ValueError):
+        text = f"{float(text) + 0:g}"
+    return MARKS.get(text)
+
+
+def _checked_mark(cell: str) -> int:
+    if (value := mark(cell)) is None:
+        raise ValueError(cell)
+    return value
 
 
 def from_names(rows: Sequence[tuple[str, ...]], classes: Iterable[str] = ()) -> Labels:
@@ -94,7 +108,7 @@ def split_names(cells: Sequence[str]) -> list[tuple[str, ...]]:
         if text.startswith("[") and text.endswith("]"):
             parts = [part.strip(" '\"") for part in text[1:-1].split(",")]
         else:
-            parts = [part.strip() for part in re.split("[|;,]" if commas else "[|;]", text)]
+            parts = [part.strip().rstrip(".") for part in re.split("[|;,]" if commas else "[|;]", text)]
         return tuple(part for part in parts if part.casefold() not in NOT_GIVEN | {"?", "-1"})
 
     split = {cell: names(text) for cell, text in texts.items()}
@@ -117,9 +131,7 @@ def from_columns(table: Table, names: Sequence[str], policy: Policy) -> Labels:
     """Many-label data from a column a finding."""
     names = list(class_names(names).values())
     fix = "Write 1, 0, yes, no, -1 (uncertain) or nothing; remove the column if it is no finding."
-    marks = np.array(
-        [table.parsed(name, lambda cell: MARKS[tidy(cell).casefold()], fix) for name in names], np.int8
-    ).T
+    marks = np.array([table.parsed(name, _checked_mark, fix) for name in names], np.int8).T
     normal = np.array([is_normal(name) and len(names) > 1 for name in names])
     # Where nothing is ever marked "no", leaving a cell blank is how the table says it.
     blank = policy.blank or ("mask" if (marks == NO).any() else "negative")

@@ -1,5 +1,8 @@
 """From the names that a table gives to the files on disk, never by guess."""
 
+# Paths stay strings here, since pathlib is several times slower.
+# ruff: noqa: PTH110, PTH113, PTH117, PTH118
+
 import os
 import re
 import unicodedata
@@ -8,7 +11,10 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-EXTENSION = re.compile(r"\.(png|jpe?g|jp2|tiff?|bmp|webp|dcm|dicom|ima|nii|nii\.gz|nrrd|mh[ad])$")
+from pleura.imaging.discovery import DICOM_ENDINGS, PICTURE_ENDINGS, VOXEL_ENDINGS, image_files
+
+ENDINGS = PICTURE_ENDINGS + VOXEL_ENDINGS + DICOM_ENDINGS
+EXTENSION = re.compile(f"({'|'.join(map(re.escape, ENDINGS))})$")
 MASK_FOLDER = re.compile(r"(^|[ _-])masks?$", re.IGNORECASE)
 
 
@@ -24,12 +30,14 @@ def match_files(
     A name that is no path from `root` is looked up among the images under it, by `key`.
     """
     found, lost = {}, {}
-    prefix = os.path.join(root, "")  # noqa: PTH118 (strings, since pathlib is several times slower)
+    prefix, own_name = os.path.join(root, ""), f"{root.name}/"
     for name in dict.fromkeys(filter(None, names)):
-        path = name.replace("\\", "/")
-        path = os.path.normpath(path if os.path.isabs(path) else prefix + path)  # noqa: PTH117
-        if os.path.exists(path):  # noqa: PTH110
+        written = name.replace("\\", "/")
+        path = os.path.normpath(written if os.path.isabs(written) else prefix + written)
+        if os.path.exists(path):
             found[name] = path
+        elif written.startswith(own_name) and os.path.isfile(below := prefix + written[len(own_name) :]):
+            found[name] = os.path.normpath(below)
         else:
             lost[name] = path
     if not lost:
@@ -104,7 +112,3 @@ def _listing(folder: str) -> list[str]:
         return [file.name for file in Path(folder).iterdir() if EXTENSION.search(file.name.lower())]
     except (OSError, ValueError):
         return []
-
-
-def image_files(folder: Path) -> list[Path]:
-    return sorted(f for f in folder.rglob("[!.]*") if EXTENSION.search(f.name.lower()))

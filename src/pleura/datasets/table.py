@@ -5,17 +5,21 @@ import gzip
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from pleura.datasets.columns import FILE, KNOWN, column_key
 from pleura.errors import PleuraError
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *WORKBOOKS)
 DELIMITERS = ",;\t|"
+TOTALS = ("total", "totals", "grandtotal", "sum")
 HEADER_WITHIN = 50  # rows
 
 T = TypeVar("T")
@@ -58,6 +62,11 @@ class Table:
             raise PleuraError(f"{self.file} has two different columns named {name!r}. Remove or rename one.")
         return first
 
+    def mostly(self, test: Callable[[str], object], *names: str) -> bool:
+        """Whether most of a column's first cells pass the test, so that a stray note changes nothing."""
+        cells = replace(self, rows=self.rows[:100]).column(*names)
+        return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
+
     def parsed(self, name: str, parse: Callable[[str], T], fix: str) -> list[T]:
         """A column's values. `parse` sees each distinct cell once, and raises for a wrong one."""
         cells = self.column(name)
@@ -95,6 +104,8 @@ def read_table(file: Path) -> Table:
             elif len(cells) > width and (extra := "".join(cells[width:]).strip()):
                 fix = "Put quotes around a cell that holds the separator."
                 raise table.error(-1, f"{extra!r} lies beyond the header's {width} columns. {fix}")
+    if table.rows and column_key(next(filter(str.strip, table.rows[-1]))) in TOTALS:
+        del table.rows[-1], table.lines[-1]
     if not table.rows:
         raise NoLabelsError(f"{file} has no rows under its header.")
     return table
@@ -148,10 +159,8 @@ def _workbook_lines(file: Path) -> Iterator[Line]:
 
     try:
         with CalamineWorkbook.from_path(file) as book:
-            grids = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in book.sheet_names
-            }
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names)
+            grids = {sheet.name: _grid(sheet) for sheet in sheets}
     except (CalamineError, OSError) as error:
         raise PleuraError(f"{file} cannot be read as a spreadsheet: {error}") from error
     scores = {name: _header_score(_cells_as_text(grid[:HEADER_WITHIN]))[0] for name, grid in grids.items()}
@@ -159,6 +168,15 @@ def _workbook_lines(file: Path) -> Iterator[Line]:
     if len(best) > 1:
         raise PleuraError(f"{file} has several sheets of images ({', '.join(best)}). Save each as a file.")
     return _cells_as_text(grids[best[0]] if best else [])
+
+
+def _grid(sheet: "CalamineSheet") -> Sequence[Sequence[object]]:
+    """A cell merged down several rows, as a patient's id often is, counts in each."""
+    grid = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for row in grid[top + 1 : bottom + 1]:
+            row[left : left + 1] = grid[top][left : left + 1]
+    return grid
 
 
 def _cells_as_text(grid: Sequence[Sequence[object]]) -> Iterator[Line]:

@@ -20,7 +20,7 @@ CREDIT = "CheXpert: Stanford University (Irvin et al. 2019), with training label
 
 def recognises(table: Table) -> bool:
     own_columns = table.has("Frontal/Lateral") or table.has("Enlarged Cardiomediastinum")
-    return own_columns and any(map(table.find, FINDINGS)) and any(map(PATH.search, table.column("Path")))
+    return own_columns and any(map(table.find, FINDINGS)) and table.mostly(PATH.search, "Path")
 
 
 def read(table: Table, policy: Policy) -> Manifest:

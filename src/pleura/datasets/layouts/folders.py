@@ -7,12 +7,12 @@ from pathlib import Path
 
 from pleura.datasets import columns
 from pleura.datasets.labels import from_names, tidy
-from pleura.datasets.layouts import plain
-from pleura.datasets.layouts.nih import FILM
+from pleura.datasets.layouts import nih, plain
 from pleura.datasets.manifest import Manifest, Skipped
-from pleura.datasets.matching import MASK_FOLDER, image_files, match_files, stem
+from pleura.datasets.matching import MASK_FOLDER, match_files, stem
 from pleura.datasets.rows import strings
 from pleura.datasets.table import Table
+from pleura.imaging.discovery import image_files
 
 WRAPPERS = frozenset(("images", "imgs", "data", "dataset"))
 PATIENT = re.compile(r"(?<![a-z])(patient|subject|person|case)[ _-]?\d+", re.IGNORECASE)
@@ -73,8 +73,8 @@ def _patients(files: Sequence[str], folders: Sequence[str]) -> list[str]:
             return f"kermany-{child[0]}"
         if named := PATIENT.search(f"{folder}/{file}"):
             return named[0]
-        if film := FILM.match(file):
-            return f"nih-{int(film[0][:8])}"
+        if file.startswith("000") and (adult := nih.patient_of(file)):  # unlike a date, 20240131_001
+            return adult
         return folder if folder in numbered and len(numbered) >= MANY_FOLDERS else ""
 
     return list(map(patient, files, folders))

@@ -16,7 +16,7 @@ TABLES = ("Data_Entry_2017_v2020", "Data_Entry_2017")
 BOX_TABLE = "BBox_List_2017"
 LISTS = {"train_val_list.txt": "train", "test_list.txt": "test"}
 SIDE = 1024
-FILM = re.compile(r"\d{8}_\d{3}(?=\.\w+$|$)")  # patient and follow-up
+FILM = re.compile(r"(?<![^/\\])\d{8}_\d{3}(?=\.\w+$|$)")  # patient and follow-up
 CLASSES = (
     *("Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Effusion", "Emphysema", "Fibrosis"),
     *("Hernia", "Infiltration", "Mass", "Nodule", "Pleural_Thickening", "Pneumonia", "Pneumothorax"),
@@ -30,7 +30,7 @@ def recognises(table: Table) -> bool:
     if is_named(table.file, "|".join(TABLES)):
         return True
     beside = table.has("Image Index") or tables_named(table.file.parent, "|".join(TABLES))
-    return bool(beside) and all(map(FILM.search, filter(None, table.column(*columns.FILE))))
+    return bool(beside) and table.mostly(FILM.search, *columns.FILE)
 
 
 def read(table: Table, policy: Policy) -> Manifest:
@@ -45,15 +45,18 @@ def read(table: Table, policy: Policy) -> Manifest:
         manifest = _with_lists(replace(manifest, boxes=_boxes(folder, manifest)), folder)
     else:
         manifest = plain.read(table, policy)
-    patients = strings(
-        str(int(film[:8])) if (film := _film(path)) else patient
-        for path, patient in zip(manifest.paths, manifest.patients, strict=True)
-    )
-    return plain.published(replace(manifest, patients=patients), "nih", CREDIT)
+    manifest = plain.published(manifest, "nih", CREDIT)
+    rows = zip(manifest.paths, manifest.patients, strict=True)
+    return replace(manifest, patients=strings(patient_of(path) or patient for path, patient in rows))
+
+
+def patient_of(path: str) -> str:
+    """`nih-5` for `00000005_003.png`; empty for any other kind of name."""
+    return f"nih-{int(film[:8])}" if (film := _film(path)) else ""
 
 
 def _film(path: str) -> str:
-    return match[0] if (match := FILM.search(path)) else ""
+    return match[0] if (match := FILM.search(path[-24:])) else ""
 
 
 def _with_lists(manifest: Manifest, folder: Path) -> Manifest:

@@ -22,6 +22,7 @@ def recognises(table: Table) -> bool:
 
 
 def read(table: Table, policy: Policy) -> Manifest:
+    policy = replace(policy, blank=policy.blank or "mask")
     labels = Labels(("Pneumonia",), from_columns(table, ["Target"], policy).values)
     # The id alone tells the film, also in a copy that puts something before it.
     manifest = plain.assemble(table, labels, add_up=False, key=lambda name: stem(name)[-UUID_LENGTH:])

@@ -18,7 +18,7 @@ CREDIT = "VinDr-CXR: Vingroup Big Data Institute (Nguyen et al. 2022), labelled 
 def recognises(table: Table) -> bool:
     if not (table.has("image_id", "class_name", "x_min") or table.has("image_id", "Aortic enlargement")):
         return False
-    return table.has("rad_id") or all(map(IMAGE_ID.fullmatch, table.column("image_id")))
+    return table.has("rad_id") or table.mostly(IMAGE_ID.fullmatch, "image_id")
 
 
 def read(table: Table, policy: Policy) -> Manifest:
