@@ -18,7 +18,7 @@ SIZE_STEPS = 12
 
 def cues(films: Films) -> dict[str, NDArray[Any]]:
     """(images, features) for each cue that varies. Labels play no part."""
-    found = {name: _one_hot(column) for name, column in origins(films).items()}
+    found: dict[str, NDArray[Any]] = {name: _one_hot(column) for name, column in origins(films).items()}
     found |= {"image size": _size_features(films.sizes), "the border": _border_features(films)}
     return {cue: features for cue, features in found.items() if (features != features[0]).any()}
 

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from threadpoolctl import threadpool_limits
 
 from pleura.datasets.cache import Films
 from pleura.datasets.candidates import Candidate, candidates
@@ -38,7 +39,8 @@ def find_duplicates(films: Films) -> Duplicates:
     _, firsts, picture = np.unique(films.digests.astype(str), return_index=True, return_inverse=True)
     distinct = films.take(firsts)
     prints = _fingerprints(distinct)
-    same, near = _verified(distinct, candidates(prints))
+    with threadpool_limits(1, "blas"):  # the products are small, and already spread over threads
+        same, near = _verified(distinct, candidates(prints))
     originals = _components(len(distinct), same)
     adjacent, distant = slice_links(prints.layouts, distinct.manifest.paths, originals)
     links = [same, adjacent]
