@@ -7,6 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+RESULT_NAMES = (
+    *("report.html", "results.jsonl", "results.csv", "overlays"),
+    *("model.pleura", "split.csv", "metrics.json", "predictions.csv", "plots", "audit.json"),
+)
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -29,9 +34,9 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def new_folder(path: str | os.PathLike[str]) -> Path:
-    """Make the folder for a job's results. One that already holds files is refused."""
+    """Make the folder for a job's results, unless they would replace files that are there."""
     folder = Path(path)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise FileExistsError(f"{folder} exists and is not an empty folder; choose another, or remove it")
+    if taken := [name for name in RESULT_NAMES if os.path.lexists(folder / name)]:
+        raise FileExistsError(f"{folder} already holds {taken[0]}; choose another folder, or remove this one")
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -1,1 +1,43 @@
 """The commands: parse, call, present. Each imports what it needs when it runs, so that start-up is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from pleura import __version__
+from pleura.cli.audit import audit
+from pleura.cli.evaluate import evaluate
+from pleura.cli.models import models
+from pleura.cli.predict import demo, predict
+from pleura.cli.train import train
+from pleura.errors import PleuraError
+from pleura.progress import say
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo, predict, audit, train, evaluate, models):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"pleura {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _pleura(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train, evaluate and run disease classifiers on chest X-rays, and see where they looked."""
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="pleura")
+    except (PleuraError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(2)

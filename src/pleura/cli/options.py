@@ -37,6 +37,10 @@ Blank = Annotated[
     BlankAs | None,
     typer.Option(help="What a blank label counts as. By default, what the data's layout means by it."),
 ]
+FullPrecision = Annotated[
+    bool,
+    typer.Option("--full-precision", help="Compute in float32, even where a faster precision is allowed."),
+]
 
 
 def pairs(assignments: list[str] | None) -> dict[str, str]:

@@ -70,7 +70,9 @@ def _read_path(source: str | os.PathLike[str], *, volumes: bool) -> Image | Volu
 
 def _only_series(folder: Path) -> Series:
     os.scandir(folder).close()  # fails with the cause if the folder cannot be listed
-    series = [found for found in find_inputs([folder]) if isinstance(found, Series)]
+    if not (inputs := find_inputs([folder])):
+        raise UnreadableError("a folder with no images")
+    series = [found for found in inputs if isinstance(found, Series)]
     if len(series) != 1:
         raise UnreadableError(f"a folder with {len(series) or 'no'} CT series, not one")
     return series[0]

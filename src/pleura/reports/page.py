@@ -10,11 +10,14 @@ import jinja2
 from numpy.typing import NDArray
 
 from pleura import __version__
+from pleura.reports import wording
 from pleura.storage import write_text
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
-    write_text(path, _templates().get_template(template).render(version=__version__, **context))
+    write_text(
+        path, _templates().get_template(template).render(version=__version__, words=wording, **context)
+    )
 
 
 def data_uri(content: bytes, media_type: str) -> str:

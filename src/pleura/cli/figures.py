@@ -1,0 +1,97 @@
+"""A model's figures on the terminal."""
+
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from pleura.reports.wording import figure, interval, population
+
+HEADS = {
+    "average_precision": "AP",
+    "sensitivity": "Sens",
+    "specificity": "Spec",
+    "precision": "Prec",
+    "npv": "NPV",
+    "f1": "F1",
+    "mcc": "MCC",
+    "accuracy": "Acc",
+    "calibration_error": "ECE",
+}
+WIDE_ENOUGH = 104
+ON_NARROW_TERMINALS = ("average_precision", "sensitivity", "specificity", "precision")
+
+
+def console() -> Console:
+    """Names from users' data stay text, and piped output is not folded."""
+    plain = Console(markup=False, highlight=False, emoji=False)
+    if not plain.is_terminal:
+        plain.width = 160
+    return plain
+
+
+def print_evaluation(metrics: dict[str, Any]) -> None:
+    console().print("\n".join(population(metrics)))
+    print_figures(metrics)
+
+
+def print_figures(metrics: dict[str, Any]) -> None:
+    terminal = console()
+    shown = list(HEADS if terminal.width >= WIDE_ENOUGH else ON_NARROW_TERMINALS)
+    table = _table("Class", "Cases", "AUROC (95%)", *(HEADS[metric] for metric in shown))
+
+    def add(name: str, cases: str, figures: dict[str, Any], style: str) -> None:
+        values = (figure(figures[metric]["value"], 2) for metric in shown)
+        table.add_row(name, cases, _with_interval(figures["auroc"]), *values, style=style)
+
+    for name, figures in metrics["classes"].items():
+        reliable = figures["reliable"]
+        add(
+            name if reliable else f"{name} *", f"{figures['positives']:,}", figures, "" if reliable else "dim"
+        )
+    table.add_section()
+    add(f"Mean of {metrics['mean']['classes']}", "", metrics["mean"], "bold")
+    if not all(figures["reliable"] for figures in metrics["classes"].values()):
+        add(f"Mean of {metrics['mean_assessed']['classes']} assessed", "", metrics["mean_assessed"], "bold")
+        table.caption = "* Not assessed: never called positive."
+    terminal.print("", table, "")
+
+    if one_label := metrics.get("one_label"):
+        terminal.print(f"Classed rightly: {_with_interval(one_label['accuracy'])}")
+        terminal.print(f"Balanced accuracy: {_with_interval(one_label['balanced_accuracy'])}")
+    for shortcut in metrics.get("shortcuts", []):
+        terminal.print(shortcut["summary"])
+    if boxes := metrics.get("boxes"):
+        terminal.print("", _box_table(boxes), "")
+
+
+def _box_table(boxes: dict[str, Any]) -> Table:
+    columns = [
+        boxes[measure][threshold] for measure in ("iou", "iobb") for threshold in ("0.1", "0.3", "0.5")
+    ]
+    table = _table(
+        f"Boxes, {sum(boxes['cases'].values()):,} cases", "IoU 0.1", "0.3", "0.5", "IoBB 0.1", "0.3", "0.5"
+    )
+    rows = {
+        "top_box": "Top box hits",
+        "fixed_box": "Fixed box hits",
+        "any_box": "Any box hits",
+        "false_boxes": "False boxes a case",
+    }
+    for key, name in rows.items():
+        table.add_row(name, *(figure(column[key]["mean"]["value"], 2) for column in columns))
+    return table
+
+
+def _table(first: str, *numbers: str) -> Table:
+    table = Table(
+        first, box=box.SIMPLE, show_edge=False, pad_edge=False, caption_justify="left", collapse_padding=True
+    )
+    for head in numbers:
+        table.add_column(head, justify="right", no_wrap=True)
+    return table
+
+
+def _with_interval(estimate: dict[str, Any]) -> str:
+    return "-" if estimate["value"] is None else f"{figure(estimate['value'])} ({interval(estimate)})"

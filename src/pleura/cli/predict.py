@@ -1,0 +1,93 @@
+"""`pleura predict` and `pleura demo`."""
+
+import sys
+from collections import Counter
+from enum import StrEnum
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pleura.cli.options import FullPrecision
+from pleura.progress import say, track
+from pleura.reports.wording import NOTICE
+
+IN_FULL = 5  # for more inputs than this, the terminal table has one line each
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    jsonl = "jsonl"
+
+
+class Boxes(StrEnum):
+    positive = "positive"
+    all = "all"
+
+
+def predict(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Image files, and folders of them.")],
+    model: Annotated[
+        str, typer.Option(help="A bundled model's name, a model file or a run folder.")
+    ] = "chest-xray",
+    format: Annotated[Format, typer.Option(help="What goes to standard output.")] = Format.table,
+    out: Annotated[
+        Path | None, typer.Option(help="Also write overlays, tables and report.html here.")
+    ] = None,
+    boxes: Annotated[
+        Boxes, typer.Option(help="The findings that get boxes and a heat map.")
+    ] = Boxes.positive,
+    force: Annotated[
+        bool, typer.Option("--force", help="Score every image as it is, whatever the guard says.")
+    ] = False,
+    full_precision: FullPrecision = False,
+) -> None:
+    """Findings, heat maps and boxes for images."""
+    from pleura.cli.findings import print_brief, print_in_full
+    from pleura.inference.model import expand, load
+    from pleura.reports.tables import ResultWriter, csv_writer, jsonl_writer
+    from pleura.storage import new_folder
+
+    sources = list(expand(paths))
+    loaded = load(model, full_precision=full_precision)
+    if out:
+        from pleura.jobs.predict import stream_report
+
+        results = stream_report(loaded, sources, new_folder(out), boxes.value, force)
+    else:
+        results = loaded.stream(sources, boxes=boxes.value, force=force)
+
+    write: ResultWriter
+    if format == Format.table:
+        write = print_in_full if len(sources) <= IN_FULL else print_brief
+    else:
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")  # type: ignore[union-attr]
+        write = {Format.csv: csv_writer, Format.jsonl: jsonl_writer}[format](sys.stdout)
+    statuses: Counter[str] = Counter()
+    for result in track(results, "Predicting", len(sources)):
+        write(result)
+        sys.stdout.flush()
+        statuses[result.status] += 1
+
+    say(f"{statuses['ok']:,} scored, {statuses['refused']:,} refused, {statuses['error']:,} unreadable.")
+    say(NOTICE)
+    if statuses["refused"]:
+        say("--force scores refused images anyway.")
+    if out:
+        say(f"Report: {out / 'report.html'}")
+    raise typer.Exit(0 if statuses["ok"] == len(sources) else 1)
+
+
+def demo(
+    out: Annotated[
+        Path | None, typer.Option(help="Where the report goes.", show_default="pleura-demo")
+    ] = None,
+) -> None:
+    """Run the bundled model on a real sample film, and write the report."""
+    from importlib.resources import files
+
+    names = (Path("pleura-demo" + f"-{number}" * (number > 1)) for number in count(1))
+    film = files("data_store") / "data" / "RG1_UNCR.dcm"  # of the pydicom-data package
+    predict([str(film)], out=out or next(name for name in names if not name.exists()))

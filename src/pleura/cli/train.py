@@ -1,0 +1,46 @@
+"""`pleura train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pleura.cli.options import Blank, DataArgument, Rename, Uncertain, UncertainAs, pairs
+from pleura.progress import say
+from pleura.reports.wording import NOTICE
+
+
+def train(
+    data: DataArgument,
+    out: Annotated[
+        Path, typer.Option(metavar="RUN", help="The folder for the model, split, metrics and report.")
+    ],
+    recipe: Annotated[str, typer.Option(help="auto or znet.")] = "auto",
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Such as epochs, size, batch_size, lr, backbone or seed."
+        ),
+    ] = None,
+    as_published: Annotated[bool, typer.Option("--as-published", help="Take the paper's settings.")] = False,
+    rename: Rename = None,
+    uncertain: Uncertain = UncertainAs.mask,
+    blank: Blank = None,
+) -> None:
+    """Split by patient, train, calibrate and test a model."""
+    import pleura
+    from pleura.cli.figures import print_evaluation
+
+    run = pleura.train(
+        data,
+        out=out,
+        recipe=recipe,
+        settings=pairs(settings),
+        as_published=as_published,
+        rename=pairs(rename),
+        uncertain=uncertain,
+        blank=blank,
+    )
+    print_evaluation(run.metrics)
+    say(f"{NOTICE}\nModel: {out / 'model.pleura'}\nReport: {out / 'report.html'}")
+    raise typer.Exit(1 if run.metrics["skipped"] else 0)

@@ -1,0 +1,60 @@
+"""Runs an exported graph on OpenVINO."""
+
+import sys
+import threading
+from functools import cache
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pleura.errors import PleuraError
+from pleura.parallel import cores
+
+FULL_PRECISION = "f32"
+MOST_STREAMS = 16  # each has buffers of its own; further cores are shared out among them
+_CAPABILITIES = {"bf16": "BF16", "f16": "FP16"}
+
+
+def streams() -> int:
+    """How many images are worked on at once."""
+    return min(cores(), MOST_STREAMS)
+
+
+def reduced_precisions() -> list[str]:
+    """Those that this CPU computes natively, fastest first."""
+    native = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return [precision for precision, capability in _CAPABILITIES.items() if capability in native]
+
+
+class Engine:
+    """One image a call, so that no score depends on a batch. Threads may call at the same time."""
+
+    def __init__(self, graph: bytes, precision: str = FULL_PRECISION) -> None:
+        settings = {
+            "INFERENCE_PRECISION_HINT": precision,
+            "NUM_STREAMS": streams(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        try:
+            self._compiled = _core().compile_model(_core().read_model(graph), "CPU", settings)
+        except RuntimeError as error:
+            raise PleuraError(f"The model's network cannot be run: {error}") from error
+        self._local = threading.local()
+
+    def __call__(self, inputs: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+        if not hasattr(self._local, "request"):
+            self._local.request = self._compiled.create_infer_request()
+        return tuple(self._local.request.infer(inputs).values())
+
+
+@cache
+def _core() -> Any:
+    # `import openvino` also loads its model converter if it can, and that sends a usage event.
+    converter = "openvino.tools.ovc"
+    hidden = sys.modules.setdefault(converter, None) is None  # type: ignore[arg-type]
+    try:
+        import openvino
+    finally:
+        if hidden:
+            del sys.modules[converter]
+    return openvino.Core()

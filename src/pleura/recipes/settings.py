@@ -1,0 +1,68 @@
+"""The settings that all neural recipes share."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from pleura.errors import PleuraError
+from pleura.imaging.preprocessing import Preprocessing
+from pleura.networks.classifier import Classifier
+
+
+class Recipe(BaseModel):
+    """A recipe is these settings, any of its own, and a network. docs/training.md explains each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: ClassVar[str]
+    published: ClassVar[Mapping[str, Any]]
+    """The paper's values, where they differ from the defaults."""
+
+    backbone: str = "densenet121.tv_in1k"
+    pretrained: bool = True
+    weights: str = ""
+    size: int = Field(224, ge=32, le=1024)
+    margin: int = Field(0, ge=0, le=128)
+
+    epochs: int = Field(12, ge=1)
+    batch_size: int = Field(16, ge=2)
+    optimizer: Literal["adamw", "adam"] = "adamw"
+    lr: float = Field(3e-4, gt=0)
+    weight_decay: float = Field(0.05, ge=0)
+    schedule: Literal["cosine", "step"] = "cosine"
+    loss: Literal["weighted", "plain"] = "weighted"
+    augmentation: Literal["affine", "shift", "none"] = "affine"
+    averaging: float = Field(0.15, ge=0, le=1)
+
+    validation: float = Field(0.1, gt=0, lt=1)
+    test: float = Field(0.2, gt=0, lt=1)
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: str = "auto"
+
+    @model_validator(mode="after")
+    def _leave_rows_to_train_on(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test together must be under 1")
+        return self
+
+    @classmethod
+    def configured(cls, settings: Mapping[str, Any], *, as_published: bool = False) -> Self:
+        """The recipe with these settings, which may be text, over its defaults or the paper's."""
+        if unknown := [key for key in settings if key not in cls.model_fields]:
+            raise PleuraError(
+                f"{cls.name} has no setting {unknown[0]!r}. It has: {', '.join(sorted(cls.model_fields))}"
+            )
+        try:
+            return cls(**{**(cls.published if as_published else {}), **settings})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            setting = "".join(f"{key}={problem['input']}: " for key in problem["loc"])
+            raise PleuraError(f"Wrong setting. {setting}{problem['msg']}") from None
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(self.size, self.margin)
+
+    def network(self, classes: int) -> Classifier:
+        raise NotImplementedError

@@ -1,0 +1,157 @@
+"""Plots of an evaluation, as SVG."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from pleura.evaluation.scoring import Evaluation
+
+BLUE, GREY, ORANGE = "#1f6fb2", "#98a2af", "#d9601a"
+STYLE: dict[Any, Any] = {
+    "font.size": 8.5,
+    "font.family": "sans-serif",
+    "axes.titlesize": 9,
+    "axes.edgecolor": GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+}
+COLUMNS = 7
+Array = NDArray[Any]
+Panel = Callable[[Axes, Array, Array, dict[str, Any]], str]
+"""Draws one class from its labels, probabilities and figures. Returns a line for its title."""
+
+
+def evaluation_plots(evaluation: Evaluation, card: dict[str, Any] | None) -> dict[str, bytes]:
+    """By name. With a card, its training curves too."""
+    metrics = evaluation.metrics
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+        figures = {
+            "roc": _panels(evaluation, _roc, "1 - specificity", "Sensitivity"),
+            "precision-recall": _panels(evaluation, _precision_recall, "Recall", "Precision"),
+            "reliability": _panels(evaluation, _reliability, "Probability given", "Share positive"),
+            "confusion": _one_label_confusion(metrics)
+            if "one_label" in metrics
+            else _panels(evaluation, _confusion, "Called", "Label"),
+        }
+        if card:
+            figures["training"] = _training(card["history"], card["epoch"])
+        return {name: _svg(figure) for name, figure in figures.items()}
+
+
+def _panels(evaluation: Evaluation, panel: Panel, x_label: str, y_label: str) -> Figure:
+    scores, figures = evaluation.scores, evaluation.metrics["classes"]
+    shown = [
+        index for index, name in enumerate(scores.classes) if figures[name]["auroc"]["value"] is not None
+    ]
+    columns, rows = min(len(shown), COLUMNS) or 1, math.ceil(len(shown) / COLUMNS) or 1
+    width, height = 1.75 * columns + 0.7, 2.0 * rows + 0.4
+    figure = Figure((width, height))
+    figure.subplots_adjust(0.7 / width, 0.55 / height, 1 - 0.12 / width, 1 - 0.4 / height, 0.3, 0.55)
+    for place, index in enumerate(shown, 1):
+        axes, name = figure.add_subplot(rows, columns, place), scores.classes[index]
+        known = ~np.isnan(scores.labels[:, index])
+        caption = panel(axes, scores.labels[known, index], scores.probabilities[known, index], figures[name])
+        axes.set_title(f"{name}\n{caption}", color="black" if scores.reliable[index] else GREY)
+    figure.supxlabel(x_label, fontsize=9)
+    figure.supylabel(y_label, fontsize=9, x=0.05 / width)
+    return figure
+
+
+def _roc(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any]) -> str:
+    axes.plot(*roc_curve(labels, probabilities)[:2], color=BLUE)
+    _frame(axes, reference=(0, 1))
+    if figures["reliable"]:
+        axes.plot(1 - figures["specificity"]["value"], figures["sensitivity"]["value"], "o", color=ORANGE)
+    return f"AUROC {figures['auroc']['value']:.2f}"
+
+
+def _precision_recall(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any]) -> str:
+    precision, recall, _ = precision_recall_curve(labels, probabilities, drop_intermediate=True)
+    axes.step(recall, precision, where="post", color=BLUE)
+    _frame(axes, reference=(labels.mean(), labels.mean()))
+    if figures["precision"]["value"] is not None:
+        axes.plot(figures["sensitivity"]["value"], figures["precision"]["value"], "o", color=ORANGE)
+    return f"AP {figures['average_precision']['value']:.2f}"
+
+
+def _reliability(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any]) -> str:
+    groups = np.array_split(probabilities.argsort(), min(max(len(labels) // 100, 4), 10, len(labels)))
+    points = np.array([(probabilities[rows].mean(), labels[rows].mean()) for rows in groups])
+    axes.plot(*points.T, "o-", color=BLUE, markersize=3)
+    top = math.ceil(points.max() * 10) / 10
+    _frame(axes, reference=(0, top), top=top)
+    return f"error {figures['calibration_error']['value']:.3f}"
+
+
+def _confusion(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any]) -> str:
+    counts = figures["confusion"]
+    _matrix(axes, [[counts["tp"], counts["fn"]], [counts["fp"], counts["tn"]]], ["yes", "no"], ["yes", "no"])
+    return f"F1 {figures['f1']['value']:.2f}" if figures["reliable"] else "not assessed"
+
+
+def _one_label_confusion(metrics: dict[str, Any]) -> Figure:
+    names, counts = list(metrics["classes"]), np.array(metrics["one_label"]["confusion"])
+    calls = [*names, "no call"] if counts[:, -1].any() else names
+    figure = Figure((2.4 + 0.5 * len(calls), 2.2 + 0.5 * len(names)), layout="constrained")
+    axes = figure.add_subplot(xlabel="Called", ylabel="Label")
+    _matrix(axes, counts[:, : len(calls)], names, calls)
+    axes.set_xticklabels(calls, rotation=40, horizontalalignment="right")
+    return figure
+
+
+def _training(history: list[dict[str, float]], kept: int) -> Figure:
+    panels = {
+        "Loss": {"training": "loss", "validation": "validation_loss"},
+        "Loss after calibration": {"validation": "calibrated_loss"},
+        "Mean AUROC": {"validation": "validation_auroc"},
+    }
+    figure = Figure((12, 2.8), layout="constrained")
+    numbers = [epoch["number"] for epoch in history]
+    for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        for label, key in curves.items():
+            colour = BLUE if label == "training" else ORANGE
+            axes.plot(numbers, [epoch[key] for epoch in history], ".-", color=colour, label=label)
+        axes.axvline(kept, color=GREY, linestyle=":", label="epoch kept")
+        axes.set(title=title, xlabel="Epoch")
+        axes.locator_params("x", integer=True)
+        axes.legend(frameon=False)
+    return figure
+
+
+def _matrix(axes: Axes, cells: Any, rows: list[str], columns: list[str]) -> None:
+    """Shaded by each count's share of its row."""
+    counts = np.array(cells)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.pcolormesh(range(len(columns)), range(len(rows)), shares, cmap="Blues", vmin=0, vmax=1)
+    axes.invert_yaxis()
+    axes.set_xticks(range(len(columns)), columns)
+    axes.set_yticks(range(len(rows)), rows)
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        axes.text(
+            column, row, f"{count:,}", color=colour, horizontalalignment="center", verticalalignment="center"
+        )
+
+
+def _frame(axes: Axes, reference: tuple[float, float], top: float = 1) -> None:
+    axes.plot((0, top), reference, ":", color=GREY, linewidth=1)
+    ticks, limits = [0, top / 2, top], (-0.03 * top, 1.03 * top)
+    axes.set(xlim=limits, ylim=limits, xticks=ticks, yticks=ticks)
+
+
+def _svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()

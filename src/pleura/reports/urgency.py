@@ -1,0 +1,25 @@
+"""The order of a worklist."""
+
+from pleura.inference.results import Result
+
+# How soon a finding needs a reader, by words in its name. A class that is not named here weighs 1.
+WEIGHTS = {
+    4: ("pneumothorax",),
+    2: (
+        *("edema", "effusion", "pneumonia", "consolidation", "covid", "tuberculosis"),
+        *("mass", "nodule", "cancer", "tumo", "malignant"),
+    ),
+}
+ALL_CLEAR = ("normal", "no finding", "healthy", "negative", "none")
+
+
+def weight(finding: str) -> int:
+    name = finding.casefold().replace("_", " ").replace("-", " ")
+    if name in ALL_CLEAR or name.startswith(("no ", "non ", "not ")):
+        return 0
+    return next((value for value, words in WEIGHTS.items() if any(word in name for word in words)), 1)
+
+
+def urgency(result: Result) -> float:
+    """The greatest weight times probability among the positive findings."""
+    return max((weight(finding.name) * finding.probability for finding in result.positives), default=0)

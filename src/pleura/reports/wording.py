@@ -1,0 +1,50 @@
+"""Phrases that the terminal and the pages share."""
+
+from typing import Any
+
+NOTICE = "Research software, not a medical device."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def interval(estimate: dict[str, Any], digits: int = 2) -> str:
+    if estimate["value"] is None:
+        return ""
+    return f"{figure(estimate['low'], digits)} to {figure(estimate['high'], digits)}"
+
+
+def percent(share: float | None) -> str:
+    """Never 0% or 100%, which no model can promise."""
+    if share is None:
+        return "-"
+    return ">99%" if share > 0.99 else "<0.1%" if share < 0.001 else f"{share:.{int(share < 0.0995)}%}"
+
+
+def population(metrics: dict[str, Any]) -> list[str]:
+    """Sentences on whom an evaluation's figures are of, and whom they leave out."""
+    unit = "patient" if metrics["patient_ids"] else "group"
+    left_out = metrics["left_out"]
+    sentences = [
+        f"{metrics['model']} on {metrics['data']}, split {metrics['split']}: "
+        f"{count(metrics['images'], 'image')} of {count(metrics['patients'], unit)}.",
+        f"Left out, as they overlap the training or validation data: {count(left_out['patients'], unit)} "
+        f"({count(left_out['images'], 'image')}).",
+    ]
+    if not metrics["patient_ids"]:
+        sentences.append(
+            "Where patient ids are missing, a group is an image with its copies. One patient may then be on "
+            "both sides, which flatters the figures."
+        )
+    if skipped := metrics["skipped"]:
+        sentences.append(f"Skipped: {count(len(skipped), 'row')}. The first: {skipped[0]['reason']}")
+    if refused := metrics["would_be_refused"]:
+        sentences.append(f"Scored here, though `predict` would refuse them: {count(len(refused), 'image')}.")
+    if unmatched := metrics["unmatched_classes"]:
+        sentences.append(f"Classes of the data that the model lacks: {', '.join(unmatched)}.")
+    return sentences

@@ -1,0 +1,67 @@
+"""The model card: what a model was made from, how well it does, and its limits."""
+
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pleura.datasets.manifest import Manifest, Rows, Strings
+from pleura.datasets.splits import PARTS
+from pleura.inference.decisions import Calibration
+from pleura.recipes.settings import Recipe
+
+
+def describe_training(
+    recipe: Recipe, manifest: Manifest, splits: Strings, groups: Rows, calibration: Calibration
+) -> dict[str, Any]:
+    """The card, but for its figures. It holds no path and no patient id."""
+    parts = {part: splits == part for part in PARTS}
+    return {
+        "created": date.today().isoformat(),
+        "versions": {package: version(package) for package in ("pleura", "torch", "timm", "openvino")},
+        "recipe": recipe.name,
+        "settings": recipe.model_dump() | {"weights": Path(recipe.weights).name},
+        "data": manifest.name,
+        "credit": manifest.credit,
+        "split": {
+            part: {
+                "images": int(rows.sum()),
+                "patients": len(set(groups[rows])),
+                "own": bool((manifest.splits == part).any()),
+                "positives": dict(
+                    zip(manifest.classes, (manifest.labels[rows] == 1).sum(0).tolist(), strict=True)
+                ),
+            }
+            for part, rows in parts.items()
+        },
+        "limits": _limits(recipe, manifest, int(parts["train"].sum()), calibration),
+    }
+
+
+def figures(metrics: dict[str, Any]) -> dict[str, Any]:
+    """The part of an evaluation that names no file."""
+    keys = ("images", "patients", "classes", "mean", "mean_assessed", "one_label", "boxes")
+    return {key: metrics[key] for key in keys if key in metrics}
+
+
+def _limits(recipe: Recipe, manifest: Manifest, images: int, calibration: Calibration) -> list[str]:
+    limits = [
+        f"It learned from {images:,} images of one data set. Its figures, probabilities and thresholds hold "
+        "for patients like those; other hospitals, ages, views and prevalences need their own evaluation.",
+        "It knows only its own classes. A negative result does not mean that the image is normal.",
+        f"It sees images at {recipe.size} px, so fine detail is lost. Heat maps and boxes are coarse, and "
+        "were learned without any box: they show what moved the score, which may be a tube or a marker.",
+    ]
+    if unreliable := [
+        name for name, ok in zip(manifest.classes, calibration.reliable, strict=True) if not ok
+    ]:
+        limits.append(
+            f"Validation could not show it to beat chance on {', '.join(unreliable)}. "
+            "These are not assessed, and never called positive."
+        )
+    if not (manifest.patients != "").all():
+        limits.append(
+            "Some images had no patient id. Copies and near-identical slices were kept in one split, but "
+            "other images of one patient may be in two, which flatters the figures."
+        )
+    return limits

@@ -1,0 +1,42 @@
+"""From a torch module to an ONNX graph."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+
+
+def export(
+    module: torch.nn.Module, input_shape: Sequence[int], outputs: Sequence[str], *, halve: bool
+) -> bytes:
+    """A graph that takes uint8 `images`. `halve` stores its kernels in float16, for half the file size."""
+    example = torch.zeros(*input_shape, dtype=torch.uint8)
+    module = module.eval().to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # the exporter's notes on its own internals
+        program = torch.onnx.export(
+            module, (example,), input_names=["images"], output_names=outputs, dynamo=True, verbose=False
+        )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
+        part.ClearField("metadata_props")  # stack traces, with this machine's paths
+    graph.ClearField("value_info")
+    if halve:
+        _halve_kernels(graph)
+    return bytes(model.SerializeToString())
+
+
+def _halve_kernels(graph: onnx.GraphProto) -> None:
+    for tensor in graph.initializer:
+        values, name = numpy_helper.to_array(tensor), tensor.name
+        if values.dtype == np.float32 and values.squeeze().ndim > 1 and np.abs(values).max() < 65504:
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+            graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))

@@ -1,0 +1,81 @@
+"""From trained weights to a calibrated graph, taking only the shortcuts in precision that keep its scores."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from pleura.datasets.cache import Films
+from pleura.datasets.manifest import Rows
+from pleura.errors import PleuraError
+from pleura.evaluation.metrics import mean_auroc
+from pleura.imaging.preprocessing import Pixels
+from pleura.inference.decisions import Calibration, Floats
+from pleura.inference.engine import FULL_PRECISION, Engine, reduced_precisions, streams
+from pleura.networks.classifier import Classifier
+from pleura.parallel import thread_map
+from pleura.progress import track
+from pleura.training.calibration import calibrate
+from pleura.training.export import export
+
+MOST_PROBABILITY_GAP = 0.02
+MOST_AUROC_GAP = 0.002
+HEADROOM = 0.75  # the limits must hold on other films too, and more films show a larger worst gap
+CHECKED_FILMS = 1024
+
+
+@dataclass(frozen=True)
+class Shipped:
+    graph: bytes
+    calibration: Calibration
+    checks: dict[str, dict[str, Any]]
+    """For each precision that this CPU has, its gaps from the float32 torch network."""
+
+    @property
+    def precisions(self) -> list[str]:
+        return [name for name, check in self.checks.items() if check["passed"] and name != FULL_PRECISION]
+
+
+def ship(network: Classifier, validation: Films, patients: Rows) -> Shipped:
+    labels, size = validation.manifest.labels, validation.preprocessing.size
+    checked = np.arange(0, len(validation), math.ceil(len(validation) / CHECKED_FILMS))
+    sample = validation.take(checked)
+    with torch.no_grad():
+        reference = _logits((network(torch.tensor(one)) for one in _inputs(sample)), "Checking", len(sample))
+
+    for halve in (True, False):
+        graph = export(network, (1, 1, size, size), ["logits", "maps"], halve=halve)
+        full = _engine_logits(graph, FULL_PRECISION, validation)
+        calibration = calibrate(full, labels, patients, exclusive=validation.manifest.exclusive)
+        logits = {name: _engine_logits(graph, name, sample) for name in reduced_precisions()}
+        checks = {
+            name: agreement(values, reference, sample, calibration)
+            for name, values in {FULL_PRECISION: full[checked], **logits}.items()
+        }
+        if checks[FULL_PRECISION]["passed"]:
+            return Shipped(graph, calibration, checks)
+    raise PleuraError(f"The exported network disagrees with the trained one: {checks[FULL_PRECISION]}")
+
+
+def agreement(logits: Floats, reference: Floats, films: Films, calibration: Calibration) -> dict[str, Any]:
+    ours, theirs = (np.nan_to_num(calibration.decide(one).probabilities) for one in (logits, reference))
+    probability_gap = float(np.abs(ours - theirs).max())
+    auroc_gap = abs(mean_auroc(films.manifest.labels, ours) - mean_auroc(films.manifest.labels, theirs))
+    passed = probability_gap <= HEADROOM * MOST_PROBABILITY_GAP and auroc_gap <= HEADROOM * MOST_AUROC_GAP
+    return {"probability_gap": probability_gap, "auroc_gap": auroc_gap, "passed": passed}
+
+
+def _engine_logits(graph: bytes, precision: str, films: Films) -> Floats:
+    outputs = thread_map(Engine(graph, precision), _inputs(films), streams())
+    return _logits(outputs, f"Scoring in {precision}", len(films))
+
+
+def _inputs(films: Films) -> Iterator[Pixels]:
+    return (films.preprocessing.network_input(canvas.pixels)[None, None] for canvas in films.canvases())
+
+
+def _logits(outputs: Iterable[Any], description: str, total: int) -> Floats:
+    return np.array([logits[0].tolist() for logits, _ in track(outputs, description, total)])
