@@ -77,7 +77,7 @@ def test_chexpert(tmp_path):
 
 def test_mimic(tmp_path):
     header = "subject_id,study_id,Edema,Enlarged Cardiomediastinum,No Finding"
-    write(tmp_path / "mimic-cxr-2.0.0-chexpert.csv", header, "1001,51,1.0,,", "1102,52,,-1.0,")
+    write(tmp_path / "mimic-cxr-2.0.0-chexpert.csv", header, "1001,51,1.0,,", "1102.0,52.0,,-1.0,")
     with pytest.raises(PleuraError, match="labels studies, not images"):
         load_data(tmp_path)
     images = ["files/p10/p1001/s51/a.jpg", "files/p10/p1001/s51/b.jpg", "files/p11/p1102/s52/c.jpg"]
@@ -145,3 +145,8 @@ def test_real_chestxray14(real_data):
 def test_real_sets(real_data, name, images, classes):
     manifest = load_data(real_data / name)
     assert (len(manifest), len(manifest.classes), manifest.skipped) == (images, classes, ())
+
+
+def test_a_blank_in_chestxray14_is_not_normal(nih):
+    table = write(nih / "t.csv", "Image Index,Finding Labels", "00000005_000.png,", "00000006_001.png,Mass")
+    assert "00000005_000.png has no label" in load_data(table).skipped[0].reason

@@ -26,12 +26,14 @@ def read(table: Table, policy: Policy) -> Manifest:
             f"{table.file} labels studies, not images. Put mimic-cxr-2.0.0-metadata.csv.gz "
             "and mimic-cxr-2.0.0-split.csv.gz beside it."
         )
-    ids, subjects, studies = (images.column(name) for name in ("dicom_id", "subject_id", "study_id"))
+    ids, subjects, studies = (
+        plain.known(images.column(name)) for name in ("dicom_id", "subject_id", "study_id")
+    )
     files = [
         f"files/p{subject[:2]}/p{subject}/s{study}/{image}.jpg"
         for image, subject, study in zip(ids, subjects, studies, strict=True)
     ]
-    label_row = {study: row for row, study in enumerate(table.column("study_id"))}
+    label_row = {study: row for row, study in enumerate(plain.known(table.column("study_id")))}
     rows = [row for row, study in enumerate(studies) if study in label_row]
 
     def by_image(source: Table, cells: list[str]) -> list[str]:

@@ -40,7 +40,7 @@ def read(table: Table, policy: Policy) -> Manifest:
     if any({"YES", "NO"} & set(map(str.upper, table.column(name))) for name in readings):
         manifest = plain.with_findings(table, readings, policy)
     elif table.has("Finding Labels"):
-        labels = from_names(split_names(table.column("Finding Labels")), CLASSES)
+        labels = from_names(split_names(table.column("Finding Labels")), (*CLASSES, "No Finding"))
         manifest = settle_names(plain.assemble(table, labels, add_up=True), policy.blank, many=True)
         manifest = _with_lists(replace(manifest, boxes=_boxes(folder, manifest)), folder)
     else:
