@@ -1,13 +1,36 @@
 """Drawn chests with planted lesions, for tests that have to learn something."""
 
 import csv
+from functools import cache
 
 import cv2
 import numpy as np
 
 WIDTH, HEIGHT = 160, 128
 FINDINGS = ("Spot", "Hole")
-TINY = {"backbone": "test_resnet", "pretrained": False, "size": 128, "lr": 3e-3, "depth": 32}
+
+
+@cache
+def _small_densenet():
+    from timm.models import DenseNet, register_model
+
+    @register_model
+    def small_densenet(in_chans, num_classes, global_pool, **_):
+        return DenseNet(16, (2, 2, 2), num_classes, in_chans, global_pool, bn_size=2)
+
+    return "small_densenet"
+
+
+def tiny_settings(**changes):
+    """A DenseNet that learns these pictures in seconds."""
+    return {
+        "backbone": _small_densenet(),
+        "pretrained": False,
+        "size": 128,
+        "lr": 3e-3,
+        "depth": 32,
+        **changes,
+    }
 
 
 def chest(random, findings=()):

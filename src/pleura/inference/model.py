@@ -106,7 +106,7 @@ class Model:
 
 def expand(inputs: Inputs) -> Iterator[Source]:
     """Each input, with a folder's images in its place."""
-    single = str | os.PathLike | np.ndarray | Series | Image | Volume
+    single = (str, os.PathLike, np.ndarray, Series, Image, Volume)
     for source in [inputs] if isinstance(inputs, single) else inputs:
         if isinstance(source, str | os.PathLike) and (found := find_inputs([source])):
             yield from found

@@ -1,22 +1,26 @@
 """Pretrained trunks from timm."""
 
+import logging
 from pathlib import Path
 
 import timm
 import torch
+from safetensors import safe_open
 from timm.models.densenet import DenseTransition
 from torch import nn
 
 from pleura.errors import PleuraError
 
 
-def create_backbone(name: str, *, pretrained: bool, weights: str = "") -> tuple[nn.Module, int]:
+def create_backbone(name: str, *, size: int, pretrained: bool, weights: str = "") -> tuple[nn.Module, int]:
     """A trunk from grey images to its last feature map, and that map's channels."""
     name = name.removeprefix("timm/")
     if not timm.is_model(name):
         raise PleuraError(f"timm has no backbone {name!r}; timm.list_models() names those that it has")
     if weights and not (Path(weights).suffix == ".safetensors" and Path(weights).is_file()):
         raise PleuraError(f"weights={weights} is not a .safetensors file")
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it lists each tensor of the dropped classifier
+    config = timm.get_pretrained_cfg(name)
     try:
         trunk = timm.create_model(
             name,
@@ -25,7 +29,10 @@ def create_backbone(name: str, *, pretrained: bool, weights: str = "") -> tuple[
             in_chans=1,
             num_classes=0,
             global_pool="",
+            img_size=size if config and config.fixed_input_size else None,  # timm drops what is None
         )
+        if weights:
+            _check_complete(weights, trunk)
     except Exception as error:  # the hub's client and timm raise many kinds
         raise PleuraError(
             f"The weights of {name} could not be loaded: {error}\n"
@@ -34,6 +41,13 @@ def create_backbone(name: str, *, pretrained: bool, weights: str = "") -> tuple[
         ) from error
     _pool_before_convolving(trunk)
     return _Features(trunk), int(trunk.num_features)  # type: ignore[arg-type]
+
+
+def _check_complete(weights: str, trunk: nn.Module) -> None:
+    """Without its classifier, timm would leave what a file lacks at random values."""
+    with safe_open(weights, "pt") as file:
+        if missing := dict(trunk.named_parameters()).keys() - set(file.keys()):
+            raise ValueError(f"{weights} lacks {len(missing)} of its tensors, such as {min(missing)}")
 
 
 class _Features(nn.Module):

@@ -31,7 +31,9 @@ class ZNetRecipe(Recipe):
     sharpness: float = Field(1, gt=0)
 
     def network(self, classes: int) -> ZNet:
-        trunk, channels = create_backbone(self.backbone, pretrained=self.pretrained, weights=self.weights)
+        trunk, channels = create_backbone(
+            self.backbone, size=self.size, pretrained=self.pretrained, weights=self.weights
+        )
         return ZNet(
             trunk,
             channels,

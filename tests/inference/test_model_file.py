@@ -1,0 +1,38 @@
+import json
+import zipfile
+
+import pytest
+
+from pleura import PleuraError
+from pleura.inference.model_file import ModelFile
+
+
+def rewritten(source, target, name, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for member in old.namelist():
+            new.writestr(member, change(old.read(member)) if member == name else old.read(member))
+    return target
+
+
+def test_a_saved_model_opens_the_same(trained):
+    assert ModelFile.open(trained.folder) == trained.model.file
+
+
+def test_it_holds_no_path_and_no_patient_id(trained, planted):
+    content = (trained.folder / "model.pleura").read_bytes()
+    for private in (str(planted.parent), str(trained.folder), "patient-1", "site-packages", '.py"'):
+        assert private.encode() not in content
+
+
+def test_damaged_foreign_and_newer_files_get_a_clear_error(trained, tmp_path):
+    whole, file = trained.folder / "model.pleura", tmp_path / "other.pleura"
+    for content in (b"", b"text", whole.read_bytes()[:-500], whole.read_bytes().replace(b"Spot", b"Spit")):
+        file.write_bytes(content)
+        with pytest.raises(PleuraError, match="damaged, or is not a Pleura model"):
+            ModelFile.open(file)
+    with pytest.raises(PleuraError, match="checksum"):
+        ModelFile.open(rewritten(whole, file, "network.onnx", lambda graph: graph[:-1]))
+    with pytest.raises(PleuraError, match="needs a newer Pleura"):
+        ModelFile.open(rewritten(whole, file, "format.json", lambda _: json.dumps({"version": 2})))
+    with pytest.raises(PleuraError, match="There is no model file"):
+        ModelFile.open(tmp_path / "absent.pleura")
