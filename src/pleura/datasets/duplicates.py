@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from threadpoolctl import threadpool_limits
 
 from pleura.datasets.cache import Films
@@ -13,6 +11,7 @@ from pleura.datasets.candidates import Candidate, candidates
 from pleura.datasets.fingerprints import Fingerprints, fingerprint
 from pleura.datasets.likeness import Likeness, likeness
 from pleura.datasets.manifest import Rows
+from pleura.datasets.nearest import components
 from pleura.datasets.slices import slice_links
 from pleura.imaging.preprocessing import Canvas
 from pleura.parallel import thread_map
@@ -41,13 +40,13 @@ def find_duplicates(films: Films) -> Duplicates:
     prints = _fingerprints(distinct)
     with threadpool_limits(1, "blas"):  # the products are small, and already spread over threads
         same, near = _verified(distinct, candidates(prints))
-    originals = _components(len(distinct), same)
+    originals = components(len(distinct), same)
     adjacent, distant = slice_links(prints.layouts, distinct.manifest.paths, originals)
     links = [same, adjacent]
     for weak in (near, distant):
-        scans = _components(len(distinct), *links, weak)
+        scans = components(len(distinct), *links, weak)
         links.append(weak[:, np.bincount(scans)[scans[weak[0]]] <= max(LARGEST_SCAN * len(distinct), 8)])
-    scans = _components(len(distinct), *links)
+    scans = components(len(distinct), *links)
     originals, scans = originals[picture], scans[picture]
     return Duplicates(_groups(originals), [rows for rows in _groups(scans) if np.ptp(originals[rows])])
 
@@ -69,12 +68,6 @@ def _verified(films: Films, pairs: list[Candidate]) -> tuple[Rows, Rows]:
     judged = thread_map(judge, zip(canvases, canvases, pairs, strict=True))
     verdicts = np.array(list(track(judged, "Comparing", len(pairs))), object)
     return rows[verdicts == Likeness.COPY].T, rows[verdicts == Likeness.NEAR].T
-
-
-def _components(count: int, *links: Rows) -> Rows:
-    first, second = np.hstack(links)
-    graph = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
-    return np.asarray(connected_components(graph, directed=False)[1], np.intp)
 
 
 def _groups(numbers: Rows) -> list[Rows]:

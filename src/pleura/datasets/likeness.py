@@ -7,19 +7,23 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.datasets.fingerprints import Plane, pattern, square
+from pleura.datasets.fingerprints import Plane, blur, pattern, square
 from pleura.imaging.preprocessing import Canvas, Pixels
 
 SIDE = 112
 ALIGNMENT_BLURS = (1.5, 1.0, 1.0, 0.8)
 SETTLED_PIXELS = 0.15
+STILL_PIXELS = 0.4
 
 # Cosines. Films of one patient from two days reach 0.88 in shapes.
 SAME_SHAPES = 0.93
 SAME_GRAIN = 0.68
 SAME_FREQUENCIES = 0.55
-# How far a copy may differ at any one place, where 1.4 is unrelated detail.
-WORST_SPOT = 0.48
+UNTOUCHED_GRAIN = 0.93
+# How far a copy may differ at any one place. In grey levels, where adjacent thin slices reach 15 and more:
+WORST_GAP = 14
+WORST_GAP_UNTOUCHED = 28
+# and in shapes, if its pixels were resampled, where 1.4 is unrelated detail:
 WORST_RESAMPLED_SPOT = 0.9
 
 
@@ -34,26 +38,23 @@ def likeness(first: Canvas, second: Canvas, warp: NDArray[Any]) -> Likeness:
     aligned = _aligned(square(first.film, SIDE), square(second.film, SIDE), rescaled(warp, SIDE))
     if aligned is None:
         return Likeness.DIFFERENT
-    one, other = aligned
+    one, other, movement = aligned
     clipped = (np.minimum(one, other) < 1) | (np.maximum(one, other) > 254)
     seen = cv2.dilate(clipped.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
-
-    def shapes(plane: Plane) -> Plane:
-        return np.asarray(pattern(plane, 1, 2, floor=2) * seen)
-
-    own_shapes, other_shapes = shapes(one), shapes(other)
+    own_shapes, other_shapes = (pattern(each, 1, 2, floor=2) * seen for each in (one, other))
     if cosine(own_shapes, other_shapes) < SAME_SHAPES:
         return Likeness.DIFFERENT
     # Faint grain counts as much as edges here, which tells apart noisy images of one phantom.
-    grains = [pattern(each, 0.6, 1.2, floor=0.2) * seen for each in aligned]
-    if cosine(*grains) < SAME_GRAIN or cosine(*map(_frequency_signs, grains)) < SAME_FREQUENCIES:
+    grains = [pattern(each, 0.6, 1.2, floor=0.2) * seen for each in (one, other)]
+    grain = cosine(*grains)
+    if grain < SAME_GRAIN or cosine(*map(_frequency_signs, grains)) < SAME_FREQUENCIES:
         return Likeness.DIFFERENT
-    differences = (own_shapes - other_shapes, shapes(_toned(one, other)) - other_shapes)
-    worst_spot = min(cv2.blur(each**2, (7, 7)).max() for each in differences) ** 0.5
-    resampled = (first.width, first.height) != (second.width, second.height) or one.size < (SIDE - 2) ** 2
-    return (
-        Likeness.COPY if worst_spot < (WORST_RESAMPLED_SPOT if resampled else WORST_SPOT) else Likeness.NEAR
-    )
+    if (first.width, first.height) == (second.width, second.height) and movement < STILL_PIXELS:
+        gap = min(_worst_gap(first.film, second.film), _worst_gap(second.film, first.film))
+        is_copy = gap < (WORST_GAP_UNTOUCHED if grain > UNTOUCHED_GRAIN else WORST_GAP)
+    else:
+        is_copy = cv2.blur((own_shapes - other_shapes) ** 2, (7, 7)).max() < WORST_RESAMPLED_SPOT**2
+    return Likeness.COPY if is_copy else Likeness.NEAR
 
 
 def rescaled(warp: NDArray[Any], factor: float) -> NDArray[Any]:
@@ -67,8 +68,8 @@ def cosine(first: Plane, second: Plane) -> float:
     return float(np.vdot(first, second) / np.sqrt(np.vdot(first, first) * np.vdot(second, second) + 1e-9))
 
 
-def _aligned(first: Pixels, second: Pixels, warp: NDArray[Any]) -> tuple[Plane, Plane] | None:
-    """The part that both show, after Lucas-Kanade steps on stretch and shift. None if they do not settle."""
+def _aligned(first: Pixels, second: Pixels, warp: NDArray[Any]) -> tuple[Plane, Plane, float] | None:
+    """The part that both show after Lucas-Kanade steps on stretch and shift, and how far one moved."""
     source, flags = second.astype(np.float32), cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     for sigma in ALIGNMENT_BLURS:
         ends = (np.array([[0], [SIDE]]) - warp[:, 2]) / warp.diagonal()
@@ -87,7 +88,7 @@ def _aligned(first: Pixels, second: Pixels, warp: NDArray[Any]) -> tuple[Plane, 
         if sigma <= 1 and cosine(fixed, moving) < 0.7:
             return None
         warp[[0, 0, 1, 1], [0, 2, 1, 2]] += step
-    return shared
+    return *shared, abs((warp - np.eye(2, 3)) @ [[0, SIDE], [0, SIDE], [1, 1]]).max()
 
 
 def _frequency_signs(detail: Plane) -> Plane:
@@ -97,7 +98,8 @@ def _frequency_signs(detail: Plane) -> Plane:
     return np.sign(cv2.dct(padded)[: SIDE // 2, : SIDE // 2])
 
 
-def _toned(first: Pixels, second: Plane) -> Plane:
-    """The first image in the second's grey values."""
+def _worst_gap(first: Pixels, second: Pixels) -> float:
+    """The largest local difference in grey levels, once the first image has the second's tone curve."""
     totals, counts = np.bincount(first.ravel(), second.ravel()), np.bincount(first.ravel())
-    return np.take(totals / counts.clip(1), first)
+    curve = (totals / counts.clip(1)).astype(np.float32)
+    return float(abs(blur(curve[first] - second, max(1.5, max(first.shape) / 150))).max())

@@ -14,8 +14,9 @@ REFERENCES = 512
 PEERS = 3
 """An image is usual if this many of the references look like it."""
 FEWEST_TO_COMPARE = 20
-UNLIKE = 0.6
+UNLIKE = 0.5
 UNLIKE_SPREADS = 6
+MENDED = 0.7
 MENDED_GAIN = 0.25
 IMAGES_A_BATCH = 4096
 MENDINGS: dict[str, Callable[[NDArray[np.uint8]], NDArray[np.uint8]]] = {
@@ -32,13 +33,12 @@ class Oddity(NamedTuple):
 
 
 def find_oddities(films: Films) -> list[Oddity]:
-    """At most one for each row."""
+    """At most one for each row, the plainest faults first."""
     small = thumbnails(films)
     sides = np.sort(films.sizes)
     shape = sides[:, 1] / sides[:, 0]
-    spread = np.ptp(small, axis=(1, 2))
     faults = {
-        "blank": spread == 0,
+        "blank": np.ptp(small, axis=(1, 2)) == 0,
         "almost all black or white": ((small < 8) | (small > 247)).mean((1, 2)) > 0.9,
         "far smaller than the rest": sides[:, 1] < min(np.median(sides[:, 1]) / 4, 200),
         "unusually long and narrow": shape > 2 * np.median(shape),
@@ -47,13 +47,18 @@ def find_oddities(films: Films) -> list[Oddity]:
     faults = {reason: rows for reason, rows in faults.items() if reason == "blank" or rows.mean() < 0.5}
     if len(films) >= FEWEST_TO_COMPARE:
         faults |= _strangers(small)
-    reasons = np.select(list(faults.values()), list(faults), "")
-    return [Oddity(int(row), str(reasons[row])) for row in np.flatnonzero(reasons)]
+    first = np.argmax(list(faults.values()), axis=0)
+    return [
+        Oddity(int(row), reason)
+        for index, (reason, rows) in enumerate(faults.items())
+        for row in np.flatnonzero(rows & (first == index))
+    ]
 
 
 def _strangers(small: NDArray[np.uint8]) -> dict[str, NDArray[np.bool_]]:
     def centred(images: NDArray[np.uint8]) -> NDArray[np.float32]:
-        flat = images.reshape(-1, small[0].size)
+        middle = images[:, 3:-3, 3:-3]  # collimation and frames vary among usual films
+        flat = middle.reshape(-1, middle.shape[1] * middle.shape[2])
         return unit(flat - flat.mean(1, np.float32, keepdims=True))
 
     references = centred(small[np.random.default_rng(0).permutation(len(small))[:REFERENCES]])
@@ -68,6 +73,6 @@ def _strangers(small: NDArray[np.uint8]) -> dict[str, NDArray[np.bool_]]:
     unusual = usual < middle - UNLIKE_SPREADS * (high - low) / 2
     mended = np.zeros((len(MENDINGS), len(small)))
     mended[:, unusual] = [likeness(mend(small[unusual])) for mend in MENDINGS.values()]
-    fits = unusual & (mended.max(0) > np.maximum(usual + MENDED_GAIN, UNLIKE + 0.1))
+    fits = unusual & (mended.max(0) > np.maximum(usual + MENDED_GAIN, MENDED))
     found = {reason: fits & (mended.argmax(0) == index) for index, reason in enumerate(MENDINGS)}
     return found | {"unlike the other images": unusual & (usual < UNLIKE)}

@@ -120,8 +120,8 @@ def _judged(
     if clear:
         clear.sort(key=lambda name: -by_class[name])
         named = ", ".join(f"{name} {by_class[name]:.2f}" for name in clear[:CLASSES_NAMED])
-        verb = "gives away much of" if auroc >= 0.75 else "hints at"
-        summary = f"{cue.capitalize()} alone {verb} the labels ({figures}), most of all {named}."
+        verb = "largely gives away" if auroc >= 0.75 else "partly gives away"
+        summary = f"{cue.capitalize()} alone {verb} the labels ({figures}), above all {named}."
     return Shortcut(cue, auroc, by_class, balanced_accuracy, chance, bool(clear), summary)
 
 

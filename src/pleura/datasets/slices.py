@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.datasets.manifest import Rows, Strings
-from pleura.datasets.nearest import Vectors, closest, leaves, unit
+from pleura.datasets.nearest import Vectors, closest, components, leaves, unit
 
 TREES = 2
 LEAF = 640
@@ -16,6 +16,7 @@ CROWD_RANK = 50
 ADJACENT = 0.8
 SAME_SCAN = 0.45
 NEXT_FILE = 0.2
+FEWEST_SLICES = 3
 REFERENCES = 128
 TEMPLATE = 0.72
 """An image this much like a sixth of the whole set is drawn from a template, not cut from a scan."""
@@ -54,7 +55,8 @@ def slice_links(layouts: Vectors, paths: Strings, originals: Rows) -> tuple[Rows
     adjacent = pairs[:, (close > ADJACENT) & (originals[pairs[0]] != originals[pairs[1]])]
     adjacent = adjacent[:, ~_from_template(layouts, adjacent[0])]
     # Weaker evidence counts only for images known to be slices, or unrelated X-rays would form chains.
-    is_slice = np.isin(np.arange(len(paths)), adjacent)
+    scans = components(len(paths), adjacent)
+    is_slice = np.bincount(scans)[scans] >= FEWEST_SLICES
     distant = pairs[:, (close > SAME_SCAN) & is_slice[pairs].any(0)]
     steps = np.stack([in_order[:-1], in_order[1:]])
     steps = steps.compress(is_slice[steps].any(0), axis=1)

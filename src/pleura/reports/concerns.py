@@ -78,8 +78,8 @@ def _neighbours(audit: Audit) -> Iterator[Finding]:
     rows = np.concatenate(groups)
     message = (
         f"{len(rows):,} images fall into {count(len(groups), 'near-identical set')}, such as neighbouring "
-        f"slices of a scan; the largest has {max(map(len, groups)):,}. A random split would put each set on "
-        "both sides and flatter the test score."
+        f"slices of a scan or a film with and without a caption; the largest has {max(map(len, groups)):,}. "
+        "A random split would tear them apart and flatter the test score."
     )
     unprotected = (audit.manifest.patients[rows] == "").sum() > 0.05 * len(audit.films)
     yield Finding("neighbours", "problem" if unprotected else "note", message)
@@ -89,7 +89,7 @@ def _neighbours(audit: Audit) -> Iterator[Finding]:
     shares = {name: is_slice[has].mean() for name, has in present if has.sum() >= FEWEST_FOR_A_PATTERN}
     slices = [f"{name} ({share:.0%})" for name, share in shares.items() if share > 0.8]
     if slices and min(shares.values()) < 0.05:
-        message = f"Slices of scans, most likely CT, make up {_listed(slices)}, but hardly any of some other classes."
+        message = f"Slices of scans, most likely CT, make up {_listed(slices)}; some classes have few."
         yield Finding("confounded_class", "problem", message)
 
 
@@ -112,7 +112,7 @@ def _confounds(audit: Audit) -> Iterator[Finding]:
                 confined[value, "All" if number == rows.sum() else "Nearly all"].append(name)
         for (value, most), names in confined.items():
             message = (
-                f"{most} images of {_listed(names)} have the {cue} {value}: "
+                f"{most} images of {_listed(names)} come from one {cue}, {value}: "
                 f"a model can learn the {cue} in place of the disease."
             )
             yield Finding("confounded_class", "problem", message)
