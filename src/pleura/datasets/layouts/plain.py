@@ -146,9 +146,11 @@ def own_splits(table: Table) -> list[str]:
 
 def published(manifest: Manifest, source: str, credit: str) -> Manifest:
     """Marked as a public data set's, whose patients are the same wherever they turn up."""
+    stated = {"source": source, "modality": "xray"}
     return replace(
         manifest,
         patients=strings(patient and f"{source}-{patient}" for patient in manifest.patients),
-        details={"source": np.full(len(manifest), source, object)} | manifest.details,
+        details={name: np.full(len(manifest), value, object) for name, value in stated.items()}
+        | manifest.details,
         credit=credit,
     )

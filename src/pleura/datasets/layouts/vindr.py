@@ -9,6 +9,7 @@ from pleura.datasets.layouts import plain
 from pleura.datasets.manifest import Manifest
 from pleura.datasets.rows import without_normal
 from pleura.datasets.table import Table
+from pleura.progress import say
 
 TABLES = ("annotations_(train|test)",)
 IMAGE_ID = re.compile("[0-9a-f]{32}")
@@ -30,5 +31,6 @@ def read(table: Table, policy: Policy) -> Manifest:
     root = root.parent if root.name == "annotations" else root
     manifest = without_normal(plain.assemble(table, labels, add_up=True, root=root))
     if not all_fit(manifest.boxes):  # a shrunken copy, whose originals' sizes the table does not give
+        say(f"The boxes of {table.file.name} are left out: they do not fit these images, which were resized.")
         manifest = replace(manifest, boxes={})
     return plain.published(manifest, "vindr", CREDIT)
