@@ -22,6 +22,8 @@ LEAST_AGREEMENT = 0.74
 LEAST_OVERLAY = 0.72
 RUNNER_UP_OVERLAY = 0.85
 CANDIDATES = 3
+MOVED_CANDIDATES = 6
+MOVED = 1.0
 PAIRS_A_BATCH = 2048
 
 
@@ -33,7 +35,7 @@ class Candidate(NamedTuple):
 
 
 def candidates(prints: Fingerprints) -> list[Candidate]:
-    """A few likely partners for each image, the likeliest first. Each step is dearer and sees fewer pairs."""
+    """A few likely partners for each image. Each step is dearer and sees fewer pairs."""
     pairs = _shortlist(prints)
     batches = np.array_split(pairs, len(pairs) // PAIRS_A_BATCH + 1)
     fits = thread_map(lambda batch: _fit(prints, batch), batches)
@@ -43,7 +45,11 @@ def candidates(prints: Fingerprints) -> list[Candidate]:
     overlay = np.array([_overlay(prints, each) for each in found])
     least = np.full(len(found), RUNNER_UP_OVERLAY)
     least[_best(pairs[kept], overlay, 1)] = LEAST_OVERLAY
-    return [found[i] for i in _best(pairs[kept], overlay, CANDIDATES) if overlay[i] > least[i]]
+    chosen = _best(pairs[kept], overlay, CANDIDATES)
+    # A cropped slice fits its scan's other slices almost as well as its original, so it gets more tries.
+    moved = np.flatnonzero(abs(warps[kept] - np.eye(2, 3)).max((1, 2)) > MOVED)
+    chosen = np.union1d(chosen, moved[_best(pairs[kept[moved]], overlay[moved], MOVED_CANDIDATES)])
+    return [found[i] for i in chosen if overlay[i] > least[i]]
 
 
 def _shortlist(prints: Fingerprints) -> Rows:
