@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
+from threadpoolctl import threadpool_limits
+
 from pleura.datasets.audit import Audit
 from pleura.datasets.cache import decode
 from pleura.datasets.duplicates import find_duplicates
@@ -41,8 +43,9 @@ def audit(
     films = decode(manifest, Preprocessing())
     duplicates = find_duplicates(films)
     groups = leak_groups(films.manifest.patients, [*duplicates.copies, *duplicates.neighbours])
-    shortcuts = cross_validated_shortcuts(films, groups) if manifest.classes else []
-    result = Audit(films, duplicates, find_oddities(films), shortcuts)
+    with threadpool_limits(1, "blas"):  # on products this small, its threads only wait for each other
+        shortcuts = cross_validated_shortcuts(films, groups) if manifest.classes else []
+        result = Audit(films, duplicates, find_oddities(films), shortcuts)
     result = replace(result, findings=concerns(result))
     if folder:
         from pleura.reports.audit import write_audit
