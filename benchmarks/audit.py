@@ -7,23 +7,21 @@ python benchmarks/audit.py slices DATA
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+from timing import timed
 
 from pleura.datasets.cache import decode
-from pleura.datasets.cues import thumbnails
-from pleura.datasets.duplicates import find_duplicates
+from pleura.datasets.checks.cues import thumbnails
+from pleura.datasets.checks.duplicates import find_duplicates
 from pleura.datasets.loading import load_data
-from pleura.datasets.matching import image_files
 from pleura.datasets.splits import leak_groups
+from pleura.imaging.discovery import image_files
 from pleura.imaging.preprocessing import Preprocessing
 from pleura.parallel import cores, thread_map
 
@@ -42,7 +40,7 @@ def speed(source: Path, counts: list[int], scratch: Path) -> None:
         os.environ["PLEURA_CACHE"] = str(scratch / f"cache-{count}")
         seconds = {}
         for tool, arguments in (("pleura", ["-m", "pleura", "audit"]), ("cleanvision", ["-c", CLEANVISION])):
-            seconds[tool], cpu, memory = timed([sys.executable, *arguments, str(folder)])
+            seconds[tool], cpu, memory = timed(*arguments, folder)
             print(f"| {count:,} | {tool} | {seconds[tool]:.1f} | {cpu:.1f} | {memory:,.0f} |", flush=True)
         print(f"| {count:,} | ratio | {seconds['cleanvision'] / seconds['pleura']:.1f}x | | |", flush=True)
 
@@ -69,15 +67,6 @@ def bent(film, random):
     shifts = random.normal(0, 0.025, (2, 5, 5)).astype(np.float32)
     dx, dy = (cv2.resize(shift, (width, height), interpolation=cv2.INTER_CUBIC) for shift in shifts)
     return cv2.remap(film, x + dx * width, y + dy * height, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-
-
-def timed(command: list[str]) -> tuple[float, float, float]:
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {command}")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def reencoded(film, random, quality=(25, 75)):
@@ -146,7 +135,7 @@ def slices(data: Path) -> None:
     """The accuracy of naming each image after its nearest neighbour, with and without its own group."""
     films = decode(load_data(data), Preprocessing())
     found = find_duplicates(films)
-    groups = leak_groups(np.full(len(films), "", object), [*found.copies, *found.neighbours])
+    groups = found.groups(np.full(len(films), "", object))
     print(f"{len(films):,} images in {groups.max() + 1} groups, the largest of {np.bincount(groups).max()}")
     pixels = thumbnails(films).reshape(len(films), -1)
     similarity, classes = np.corrcoef(pixels - pixels.mean(0)), films.manifest.labels.argmax(1)

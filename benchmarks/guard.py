@@ -14,9 +14,7 @@ from pleura.imaging.reader import read_image
 from pleura.inference.guard import POSES, Pose, Verdict
 
 model = pleura.load()
-print(
-    "| images | count | passed | refused | turned or inverted | in a wrong pose: put right | refused | missed |"
-)
+print("| images | count | passed | refused | changed | in a wrong pose: put right | refused | missed |")
 print("|---" * 8 + "|")
 for folder in sys.argv[1:]:
     plain, posed = Counter(), Counter()

@@ -4,9 +4,9 @@ import pytest
 from made_scans import X, Y, chest, film, films_of, grey, saved, scan
 
 from pleura.datasets.cache import decode
-from pleura.datasets.duplicates import find_duplicates
+from pleura.datasets.checks.duplicates import find_duplicates
+from pleura.datasets.checks.nearest import leaves
 from pleura.datasets.loading import load_data
-from pleura.datasets.nearest import leaves
 from pleura.datasets.splits import leak_groups
 from pleura.imaging.preprocessing import Preprocessing
 

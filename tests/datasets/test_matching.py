@@ -1,7 +1,7 @@
 import pytest
 from datasets.label_files import touch
 
-from pleura.datasets.matching import match_files
+from pleura.datasets.loading.matching import match_files
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_part_of_chestxray14(nih):
     assert labels(manifest) == ["0" * 14, "00000000100000"]
     assert (list(manifest.patients), list(manifest.splits)) == (["nih-5", "nih-6"], ["", ""])
     details = {name: column[0] for name, column in manifest.details.items()}
-    assert details == {"source": "nih", "view": "PA", "sex": "F", "age": "58"}
+    assert details == {"source": "nih", "modality": "xray", "view": "PA", "sex": "F", "age": "58"}
     assert manifest.boxes == {manifest.paths[1]: [("Infiltration", 100, 200, 40, 80)]}
     assert [row.path for row in manifest.skipped] == ["00000007_000.png"]
     assert "NIH Clinical Center" in manifest.credit

@@ -3,7 +3,7 @@ import pytest
 from made_scans import films_of, saved
 from sklearn.metrics import roc_auc_score
 
-from pleura.datasets.shortcuts import cross_validated_shortcuts, shortcut_baselines
+from pleura.datasets.checks.shortcuts import cross_validated_shortcuts, shortcut_baselines
 
 COUNT = 240
 FIT, SCORE = np.arange(160), np.arange(160, COUNT)

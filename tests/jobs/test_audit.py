@@ -8,7 +8,7 @@ from made_scans import film, films_of, saved
 from typer.testing import CliRunner
 
 from pleura.cli.audit import audit as command
-from pleura.datasets.oddities import find_oddities
+from pleura.datasets.checks.oddities import find_oddities
 from pleura.errors import PleuraError
 from pleura.jobs.audit import audit
 

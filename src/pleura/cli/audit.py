@@ -9,7 +9,7 @@ import typer
 
 from pleura.cli.options import Blank, DataArgument, Rename, Uncertain, UncertainAs, pairs
 from pleura.progress import say
-from pleura.reports.wording import count, figure
+from pleura.wording import count, figure
 
 EXAMPLES = 5
 

@@ -7,7 +7,7 @@ import typer
 
 from pleura.cli.options import Blank, DataArgument, FullPrecision, Rename, Uncertain, UncertainAs, pairs
 from pleura.progress import say
-from pleura.reports.wording import NOTICE
+from pleura.wording import NOTICE
 
 
 def evaluate(

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from pleura.reports.wording import figure, interval, population
+from pleura.wording import figure, interval, population
 
 HEADS = {
     "average_precision": "AP",

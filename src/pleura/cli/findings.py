@@ -3,7 +3,7 @@
 import typer
 
 from pleura.inference.results import Finding, Result
-from pleura.reports.wording import percent
+from pleura.wording import percent
 
 BAR = 12
 

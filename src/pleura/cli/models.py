@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pleura.reports.wording import NOTICE, count, figure
+from pleura.wording import NOTICE, count, figure
 
 
 def models(

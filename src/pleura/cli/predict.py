@@ -11,7 +11,7 @@ import typer
 
 from pleura.cli.options import FullPrecision
 from pleura.progress import say, track
-from pleura.reports.wording import NOTICE
+from pleura.wording import NOTICE
 
 IN_FULL = 5  # for more inputs than this, the terminal table has one line each
 

@@ -18,8 +18,13 @@ def leak_groups(patients: Strings, linked: Iterable[Rows] = ()) -> Rows:
     first_row: dict[str, int] = {}
     edges = [(row, first_row.setdefault(patient, row)) for row, patient in enumerate(patients) if patient]
     edges += [(row, rows[0]) for rows in linked for row in rows]
-    ends = np.array(edges, np.intp).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(edges)), tuple(ends)), shape=(len(patients),) * 2)
+    return components(len(patients), np.array(edges, np.intp).reshape(-1, 2).T)
+
+
+def components(count: int, *links: Rows) -> Rows:
+    """A number for each of `count` rows, the same for rows that links join. Links are (2, pairs)."""
+    first, second = np.hstack(links)
+    graph = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
     return np.asarray(connected_components(graph, directed=False)[1], np.intp)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from pleura.datasets.cache import decode
-from pleura.datasets.duplicates import find_duplicates
+from pleura.datasets.checks.duplicates import find_duplicates
 from pleura.datasets.loading import Data, load_data
-from pleura.datasets.splits import PARTS, leak_groups
+from pleura.datasets.splits import PARTS
 from pleura.errors import PleuraError
 from pleura.evaluation.scoring import Evaluation, measure, shared_classes
 from pleura.inference.model import Model, load
@@ -42,8 +42,7 @@ def evaluate(
 
     chosen = manifest if split == "all" else manifest.take(manifest.splits == split)
     films = decode(chosen, model.file.preprocessing)
-    duplicates = find_duplicates(films)
-    groups = leak_groups(films.manifest.patients, [*duplicates.copies, *duplicates.neighbours])
+    groups = find_duplicates(films).groups(films.manifest.patients)
     seen = model.file.has_seen(films.digests)
     if not new_patients:
         seen |= model.file.has_seen(films.manifest.patients)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pleura.datasets.audit import Aspect, Audit
+from pleura.datasets.checks.audit import Aspect, Audit
 from pleura.datasets.manifest import Rows
 from pleura.reports.page import jpeg_uri, write_page
-from pleura.reports.wording import count
 from pleura.storage import write_json
+from pleura.wording import count
 
 GROUPS_SHOWN = 24
 SETS_SHOWN = 8

@@ -10,8 +10,8 @@ from pleura.evaluation.scoring import Evaluation
 from pleura.reports.page import data_uri, write_page
 from pleura.reports.plots import evaluation_plots
 from pleura.reports.tables import write_csv
-from pleura.reports.wording import population
 from pleura.storage import write_json
+from pleura.wording import population
 
 
 def write_evaluation(

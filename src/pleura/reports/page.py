@@ -9,8 +9,7 @@ import cv2
 import jinja2
 from numpy.typing import NDArray
 
-from pleura import __version__
-from pleura.reports import wording
+from pleura import __version__, wording
 from pleura.storage import write_text
 
 

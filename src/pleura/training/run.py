@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from pleura.datasets.cache import Films, decode
-from pleura.datasets.duplicates import find_duplicates
+from pleura.datasets.checks.examination import examine
+from pleura.datasets.checks.shortcuts import shortcut_baselines
 from pleura.datasets.loading import Data, load_data
 from pleura.datasets.manifest import Manifest, Rows, Strings
-from pleura.datasets.shortcuts import shortcut_baselines
-from pleura.datasets.splits import LEAKED, PARTS, assign_splits, leak_groups
+from pleura.datasets.splits import LEAKED, PARTS, assign_splits
 from pleura.errors import PleuraError
 from pleura.evaluation.scoring import measure
 from pleura.inference.model import Model
@@ -62,12 +62,14 @@ def train(
 
     films = decode(manifest, plan.preprocessing)
     manifest = films.manifest
-    duplicates = find_duplicates(films)
-    groups = leak_groups(manifest.patients, [*duplicates.copies, *duplicates.neighbours])
+    audit = examine(films)
+    groups = audit.duplicates.groups(manifest.patients)
     splits = assign_splits(manifest, groups, validation=plan.validation, test=plan.test, seed=plan.seed)
     training, validation, test = (films.take(splits == part) for part in PARTS)
     _check_parts(manifest, training, validation, test)
     _announce(manifest, splits, groups)
+    for finding in audit.findings:
+        say(f"  {finding.severity.capitalize()}: {finding.message}")
     shortcuts = shortcut_baselines(
         films, np.flatnonzero(splits == "train"), np.flatnonzero(splits == "test"), groups
     )
@@ -105,7 +107,7 @@ def train(
     )
     file.save(folder / "model.pleura")
     _write_split(folder / "split.csv", manifest, splits, groups)
-    tested = replace(tested, metrics=tested.metrics | {"shortcuts": file.card["shortcuts"]})
+    tested.metrics.update(shortcuts=file.card["shortcuts"], audit=[one._asdict() for one in audit.findings])
     write_evaluation(folder, tested, file.card, training=True)
     return Run(folder, model, tested.metrics)
 
@@ -138,8 +140,6 @@ def _announce(manifest: Manifest, splits: Strings, groups: Rows) -> None:
         say(
             f"  Left out: {(splits == LEAKED).sum():,} images whose patient or picture is in an earlier split"
         )
-    if skipped := manifest.skipped:
-        say(f"  Skipped: {len(skipped):,} rows, listed in split.csv. The first: {skipped[0].reason}")
 
 
 def _write_split(path: Path, manifest: Manifest, splits: Strings, groups: Rows) -> None:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.datasets.fingerprints import Plane, blur, pattern, square
+from pleura.datasets.checks.fingerprints import Plane, blur, pattern, square
 from pleura.imaging.preprocessing import Canvas, Pixels
 
 SIDE = 112

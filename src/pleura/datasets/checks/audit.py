@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pleura.datasets.cache import Films
-from pleura.datasets.duplicates import Duplicates
+from pleura.datasets.checks.duplicates import Duplicates
+from pleura.datasets.checks.oddities import Oddity
+from pleura.datasets.checks.shortcuts import Shortcut
 from pleura.datasets.manifest import Manifest, Rows
-from pleura.datasets.oddities import Oddity
-from pleura.datasets.shortcuts import Shortcut
 from pleura.datasets.splits import PARTS
 
 Aspect = Literal["label", "split", "source", "patient"]

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pleura.datasets import columns
-from pleura.datasets.labels import from_names, tidy
-from pleura.datasets.layouts import nih, plain
+from pleura.datasets.loading import columns
+from pleura.datasets.loading.labels import from_names, tidy
+from pleura.datasets.loading.layouts import nih, plain
+from pleura.datasets.loading.matching import MASK_FOLDER, match_files, stem
+from pleura.datasets.loading.rows import strings
+from pleura.datasets.loading.table import Table
 from pleura.datasets.manifest import Manifest, Skipped
-from pleura.datasets.matching import MASK_FOLDER, match_files, stem
-from pleura.datasets.rows import strings
-from pleura.datasets.table import Table
 from pleura.imaging.discovery import image_files
 
 WRAPPERS = frozenset(("images", "imgs", "data", "dataset"))

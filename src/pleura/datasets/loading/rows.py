@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.datasets.labels import is_normal
+from pleura.datasets.loading.labels import is_normal
 from pleura.datasets.manifest import Manifest, Skipped, Strings
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from pleura.datasets.audit import Audit, Finding
-from pleura.datasets.cues import origins
-from pleura.datasets.labels import is_normal
+from pleura.datasets.checks.audit import Audit, Finding
+from pleura.datasets.checks.cues import origins
+from pleura.datasets.loading.labels import is_normal
 from pleura.datasets.splits import leak_groups
-from pleura.reports.wording import count
+from pleura.wording import count
 
 RARE_IMAGES = 30
 FEWEST_FOR_A_PATTERN = 10

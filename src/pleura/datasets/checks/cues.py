@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.datasets.cache import Films
-from pleura.datasets.fingerprints import square
+from pleura.datasets.checks.fingerprints import square
 from pleura.datasets.manifest import Strings
 
 THUMBNAIL_SIDE = 32

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.datasets.cache import Films
-from pleura.datasets.cues import cues
+from pleura.datasets.checks.cues import cues
 from pleura.datasets.manifest import Manifest, Rows
 from pleura.datasets.splits import leak_groups
 

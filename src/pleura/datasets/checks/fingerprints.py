@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.datasets.nearest import Vectors
+from pleura.datasets.checks.nearest import Vectors
 from pleura.imaging.preprocessing import Pixels, resize
 
 Plane = NDArray[Any]

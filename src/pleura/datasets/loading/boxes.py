@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 
-from pleura.datasets.columns import NOT_GIVEN
+from pleura.datasets.loading.columns import NOT_GIVEN
+from pleura.datasets.loading.table import Table
 from pleura.datasets.manifest import TrueBox
-from pleura.datasets.table import Table
 
 Boxes = dict[str, list[TrueBox]]
 

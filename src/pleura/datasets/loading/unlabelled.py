@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pleura.datasets.layouts import folders
 from pleura.datasets.loading import Data
+from pleura.datasets.loading.layouts import folders
+from pleura.datasets.loading.rows import strings
+from pleura.datasets.loading.table import tables_named
 from pleura.datasets.manifest import Manifest
-from pleura.datasets.rows import strings
-from pleura.datasets.table import tables_named
 
 
 def unlabelled(data: Data) -> Manifest | None:

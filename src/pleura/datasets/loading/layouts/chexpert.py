@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-from pleura.datasets.columns import split_named
-from pleura.datasets.labels import Labels, Policy, from_columns
-from pleura.datasets.layouts import plain
+from pleura.datasets.loading.columns import split_named
+from pleura.datasets.loading.labels import Labels, Policy, from_columns
+from pleura.datasets.loading.layouts import plain
+from pleura.datasets.loading.table import Table
 from pleura.datasets.manifest import Manifest
-from pleura.datasets.table import Table
 
 FINDINGS = (
     *("Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Enlarged Cardiomediastinum", "Fracture"),

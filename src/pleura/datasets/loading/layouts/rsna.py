@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from pleura.datasets import columns
-from pleura.datasets.boxes import scaled
-from pleura.datasets.labels import Labels, Policy, from_columns
-from pleura.datasets.layouts import plain
+from pleura.datasets.loading import columns
+from pleura.datasets.loading.boxes import scaled
+from pleura.datasets.loading.labels import Labels, Policy, from_columns
+from pleura.datasets.loading.layouts import plain
+from pleura.datasets.loading.matching import stem
+from pleura.datasets.loading.table import Table
 from pleura.datasets.manifest import Manifest
-from pleura.datasets.matching import stem
-from pleura.datasets.table import Table
 
 TABLES = ("stage_2_train_labels", "stage_1_train_labels")
 SIDE = 1024

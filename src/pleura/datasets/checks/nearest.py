@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from pleura.datasets.manifest import Rows
 
@@ -55,10 +53,3 @@ def closest(similarity: NDArray[np.float32], count: int, least: ArrayLike) -> tu
         found.append((rows, columns))
     rows, columns = np.concatenate(found, axis=1)
     return rows, columns
-
-
-def components(count: int, *links: Rows) -> Rows:
-    """A number for each row, shared by those that the (2, pairs) arrays join."""
-    first, second = np.hstack(links)
-    graph = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
-    return np.asarray(connected_components(graph, directed=False)[1], np.intp)

@@ -7,12 +7,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pleura.datasets.cache import Films
-from pleura.datasets.candidates import Candidate, candidates
-from pleura.datasets.fingerprints import Fingerprints, fingerprint
-from pleura.datasets.likeness import Likeness, likeness
-from pleura.datasets.manifest import Rows
-from pleura.datasets.nearest import components
-from pleura.datasets.slices import slice_links
+from pleura.datasets.checks.candidates import Candidate, candidates
+from pleura.datasets.checks.fingerprints import Fingerprints, fingerprint
+from pleura.datasets.checks.likeness import Likeness, likeness
+from pleura.datasets.checks.slices import slice_links
+from pleura.datasets.manifest import Rows, Strings
+from pleura.datasets.splits import components, leak_groups
 from pleura.imaging.preprocessing import Canvas
 from pleura.parallel import thread_map
 from pleura.progress import track
@@ -30,6 +30,10 @@ class Duplicates:
     """One picture: exact, re-encoded, resized, slightly cropped or with other brightness."""
     neighbours: list[Rows]
     """Pictures so alike that they belong in one split, like the slices of a scan, with their copies."""
+
+    def groups(self, patients: Strings) -> Rows:
+        """A number for each row. Rows that must stay in one split have the same."""
+        return leak_groups(patients, [*self.copies, *self.neighbours])
 
 
 def find_duplicates(films: Films) -> Duplicates:

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.datasets.fingerprints import LANDMARKS, LAYOUT_SIDE, SIDE, Fingerprints
-from pleura.datasets.likeness import cosine, rescaled
+from pleura.datasets.checks.fingerprints import LANDMARKS, LAYOUT_SIDE, SIDE, Fingerprints
+from pleura.datasets.checks.likeness import cosine, rescaled
+from pleura.datasets.checks.nearest import closest, leaves, unit
 from pleura.datasets.manifest import Rows
-from pleura.datasets.nearest import closest, leaves, unit
 from pleura.parallel import thread_map
 
 TREES = 6

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pleura.datasets import columns
-from pleura.datasets.boxes import box_columns, read_boxes
-from pleura.datasets.labels import (
+from pleura.datasets.loading import columns
+from pleura.datasets.loading.boxes import box_columns, read_boxes
+from pleura.datasets.loading.labels import (
     UNCERTAIN,
     Labels,
     Policy,
@@ -21,10 +21,10 @@ from pleura.datasets.labels import (
     split_names,
     tidy,
 )
+from pleura.datasets.loading.matching import match_files, stem
+from pleura.datasets.loading.rows import keep_classes, merge_repeats, settle_names, strings
+from pleura.datasets.loading.table import NoLabelsError, Table
 from pleura.datasets.manifest import Manifest, Skipped, Strings, class_key
-from pleura.datasets.matching import match_files, stem
-from pleura.datasets.rows import keep_classes, merge_repeats, settle_names, strings
-from pleura.datasets.table import NoLabelsError, Table
 
 NOT_KNOWN = columns.NOT_GIVEN | {"unknown", "none", "?"}
 SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}

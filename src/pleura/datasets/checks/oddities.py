@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.datasets.cache import Films
-from pleura.datasets.cues import thumbnails
-from pleura.datasets.nearest import unit
+from pleura.datasets.checks.cues import thumbnails
+from pleura.datasets.checks.nearest import unit
 
 REFERENCES = 512
 PEERS = 3

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from pleura.datasets.columns import FILE, KNOWN, column_key
+from pleura.datasets.loading.columns import FILE, KNOWN, column_key
 from pleura.errors import PleuraError
 
 if TYPE_CHECKING:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from pleura.datasets import columns
-from pleura.datasets.labels import Labels, Policy
-from pleura.datasets.layouts import chexpert, plain
+from pleura.datasets.loading import columns
+from pleura.datasets.loading.labels import Labels, Policy
+from pleura.datasets.loading.layouts import chexpert, plain
+from pleura.datasets.loading.table import Table, read_table, tables_named
 from pleura.datasets.manifest import Manifest, Skipped
-from pleura.datasets.table import Table, read_table, tables_named
 from pleura.errors import PleuraError
 
 TABLES = (r"mimic-cxr-[\d.]+-chexpert", r"mimic-cxr-[\d.]+-negbio")

@@ -3,11 +3,11 @@
 from functools import reduce
 from pathlib import Path
 
-from pleura.datasets.columns import split_within
-from pleura.datasets.labels import Policy
-from pleura.datasets.layouts import chexpert, folders, mimic, nih, plain, rsna, vindr
+from pleura.datasets.loading.columns import split_within
+from pleura.datasets.loading.labels import Policy
+from pleura.datasets.loading.layouts import chexpert, folders, mimic, nih, plain, rsna, vindr
+from pleura.datasets.loading.table import TABLES, NoLabelsError, Table, is_named, read_table, tables_named
 from pleura.datasets.manifest import Manifest, class_key
-from pleura.datasets.table import TABLES, NoLabelsError, Table, is_named, read_table, tables_named
 from pleura.errors import PleuraError
 
 PUBLIC = (nih, chexpert, mimic, rsna, vindr)

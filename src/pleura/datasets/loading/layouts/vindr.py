@@ -3,12 +3,12 @@
 import re
 from dataclasses import replace
 
-from pleura.datasets.boxes import all_fit
-from pleura.datasets.labels import Policy, finding_columns, from_columns, from_names, split_names
-from pleura.datasets.layouts import plain
+from pleura.datasets.loading.boxes import all_fit
+from pleura.datasets.loading.labels import Policy, finding_columns, from_columns, from_names, split_names
+from pleura.datasets.loading.layouts import plain
+from pleura.datasets.loading.rows import without_normal
+from pleura.datasets.loading.table import Table
 from pleura.datasets.manifest import Manifest
-from pleura.datasets.rows import without_normal
-from pleura.datasets.table import Table
 from pleura.progress import say
 
 TABLES = ("annotations_(train|test)",)

@@ -5,8 +5,9 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.datasets.checks.nearest import Vectors, closest, leaves, unit
 from pleura.datasets.manifest import Rows, Strings
-from pleura.datasets.nearest import Vectors, closest, components, leaves, unit
+from pleura.datasets.splits import components
 
 TREES = 2
 LEAF = 640

@@ -1,0 +1,1 @@
+"""What can mislead in a data set: copies, neighbouring slices, odd images and shortcuts."""
