@@ -93,7 +93,7 @@ def test_a_long_report_pictures_the_most_urgent_and_lists_the_rest(trained, film
     monkeypatch.setattr(predictions, "PICTURED", 1)
     results = [result for result in pleura.report(trained.model, "in", out="out") if result.status == "ok"]
     page = (films.parent / "out" / "report.html").read_text(encoding="utf-8")
-    assert re.findall(r"<h2>(in.*)</h2>", page) == [max(results, key=urgency).path]
+    assert re.findall(r'<h2 title="(.*)">', page) == [max(results, key=urgency).path]
     [link] = re.findall(r'href="(.*?)"', page)
     assert (films.parent / "out" / link).is_file()
     assert all(result.path in page for result in results)

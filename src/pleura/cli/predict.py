@@ -88,6 +88,12 @@ def demo(
     """Run the bundled model on a real sample film, and write the report."""
     from importlib.resources import files
 
+    from pleura.storage import new_folder
+
     names = (Path("pleura-demo" + f"-{number}" * (number > 1)) for number in count(1))
-    film = files("data_store") / "data" / "RG1_UNCR.dcm"  # of the pydicom-data package
-    predict([str(film)], out=out or next(name for name in names if not name.exists()))
+    folder = new_folder(out or next(name for name in names if not name.exists()))
+    # A copy beside the report, for trying other commands. It comes from the pydicom-data package.
+    film = folder / "RG1.dcm"
+    with film.open("xb") as copy:
+        copy.write((files("data_store") / "data" / "RG1_UNCR.dcm").read_bytes())
+    predict([str(film)], out=folder)

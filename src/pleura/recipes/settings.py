@@ -25,7 +25,7 @@ class Recipe(BaseModel):
     size: int = Field(224, ge=32, le=1024)
     margin: int = Field(0, ge=0, le=128)
 
-    epochs: int = Field(12, ge=1)
+    epochs: int = Field(10, ge=1)
     batch_size: int = Field(16, ge=2)
     optimizer: Literal["adamw", "adam"] = "adamw"
     lr: float = Field(3e-4, gt=0)
@@ -35,6 +35,7 @@ class Recipe(BaseModel):
     augmentation: Literal["affine", "shift", "none"] = "affine"
     averaging: float = Field(0.15, ge=0, le=1)
 
+    threshold: Literal["f1", "youden"] = "f1"
     validation: float = Field(0.1, gt=0, lt=1)
     test: float = Field(0.2, gt=0, lt=1)
     seed: int = Field(0, ge=0, lt=2**32)

@@ -13,7 +13,7 @@ from pleura.inference.heatmaps import TIGHT, Box, fitted
 from pleura.inference.results import Finding
 
 BOX_COLOUR = (255, 235, 90)  # BGR
-MOST_OPACITY = 0.5
+MOST_OPACITY = 0.45
 
 
 def film_picture(image: Image, longest_side: int) -> Pixels:
@@ -49,6 +49,6 @@ def drawn_boxes(finding: Finding) -> list[Box]:
 @cache
 def _palette() -> Pixels:
     heat = np.arange(256)
-    shades = np.interp(heat, [100, 255], [90, 245]).astype(np.uint8)
-    opacity = np.interp(heat, [100, 200], [0, MOST_OPACITY * 255]).astype(np.uint8)
+    shades = np.interp(heat, [80, 255], [90, 235]).astype(np.uint8)
+    opacity = np.interp(heat, [80, 190], [0, MOST_OPACITY * 255]).astype(np.uint8)
     return np.column_stack([cv2.applyColorMap(shades[:, None], cv2.COLORMAP_INFERNO)[:, 0], opacity])

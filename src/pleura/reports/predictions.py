@@ -101,6 +101,8 @@ def _view(one: Drawn) -> dict[str, Any]:
     assessed = sorted((finding for finding in one.result.findings if finding.reliable), key=order)
     return {
         "result": one.result,
+        "name": Path(one.result.path).name,
+        "folder": str(Path(one.result.path).parent),
         "film": data_uri(one.film, "image/jpeg"),
         "findings": [
             {

@@ -13,7 +13,7 @@ def augment(canvases: torch.Tensor, kind: str, size: int) -> torch.Tensor:
     margin = (canvases.shape[-1] - size) // 2
     if kind == "affine":
         moved = warp(canvases, size, turn=10, zoom=(0.84, 1.04), shift=0.05)
-        return relight(moved, gamma=1.4, gain=0.15)
+        return regrain(relight(moved, gamma=1.4, gain=0.15), noise=4)
     reach = MOST_SHIFT if kind == "shift" else 0
     padded = functional.pad(canvases, (reach,) * 4)
     corners = torch.randint(margin, margin + 2 * reach + 1, (len(canvases), 2)).tolist()
@@ -23,7 +23,6 @@ def augment(canvases: torch.Tensor, kind: str, size: int) -> torch.Tensor:
 
 
 def uniform(count: int, low: float, high: float) -> torch.Tensor:
-    """Drawn on the CPU, so that a seed gives the same changes on any device."""
     return torch.empty(count).uniform_(low, high)
 
 
@@ -52,7 +51,19 @@ def warp(
 
 def relight(images: torch.Tensor, *, gamma: float, gain: float) -> torch.Tensor:
     """A gamma between 1/`gamma` and `gamma`, and brightness changed by up to a share `gain`."""
-    powers = gamma ** uniform(len(images), -1, 1)
-    gains = uniform(len(images), 1 - gain, 1 + gain)
-    powers, gains = (values.view(-1, 1, 1, 1).to(images.device) for values in (powers, gains))
+    powers, gains = gamma ** each(images, -1, 1), each(images, 1 - gain, 1 + gain)
     return ((images / 255) ** powers * gains).clamp(0, 1) * 255
+
+
+def regrain(images: torch.Tensor, *, noise: float) -> torch.Tensor:
+    """Softer or sharper, with up to `noise` grey levels of grain, so that file formats do not matter."""
+    blurred = functional.avg_pool2d(images, 3, stride=1, padding=1, count_include_pad=False)
+    fine, coarse = (torch.randn_like(images[..., ::step, ::step]) for step in (1, 2))
+    coarse = functional.interpolate(coarse, images.shape[2:], mode="bilinear")
+    changed = images.lerp(blurred, each(images, -0.5, 0.7))
+    return (changed + fine * each(images, 0, noise) + coarse * each(images, 0, noise)).clamp(0, 255)
+
+
+def each(images: torch.Tensor, low: float, high: float) -> torch.Tensor:
+    """One random value for each image."""
+    return uniform(len(images), low, high).view(-1, 1, 1, 1).to(images.device)

@@ -13,12 +13,16 @@ FEWEST_PATIENTS = 5  # with and without a finding; with fewer, a resampled inter
 SLOPE_SPREAD = 0.5  # how far a class's log slope is expected to lie from the common one
 
 
-def calibrate(logits: Floats, labels: NDArray[np.float32], patients: Rows, *, exclusive: bool) -> Calibration:
+def calibrate(
+    logits: Floats, labels: NDArray[np.float32], patients: Rows, *, exclusive: bool, threshold: str
+) -> Calibration:
     slopes, offsets, _ = _fit_scaling(logits, labels, exclusive)
     probabilities = activate(logits * slopes + offsets, exclusive)
-    # On calibrated probabilities, sensitivity + specificity peaks at the class's prevalence. That is the
-    # Youden point, without the noise of searching for it among a few positives.
+    # Calibrated probabilities give both operating points without the noise of searching among a few
+    # positives. Sensitivity + specificity peaks at the class's prevalence.
     thresholds = ((labels == 1).sum(axis=0) + 0.5) / ((~np.isnan(labels)).sum(axis=0) + 1)
+    if threshold == "f1" and not exclusive:
+        thresholds = np.maximum(thresholds, _best_expected_f1(probabilities) / 2)  # F1 peaks at half its peak
     bootstrap = Bootstrap(patients)
 
     def beats_chance(truth: NDArray[np.float32], scores: Floats) -> bool:
@@ -36,6 +40,13 @@ def calibrated_loss(logits: Floats, labels: NDArray[np.float32], *, exclusive: b
     than the mean AUROC, which rare and unlearnable classes fill with noise.
     """
     return _fit_scaling(logits, labels, exclusive)[2] / len(labels)
+
+
+def _best_expected_f1(probabilities: Floats) -> Floats:
+    """For each class, over every number of top-ranked images that could be called positive."""
+    found = -np.sort(-probabilities, axis=0).cumsum(axis=0)
+    called = np.arange(1, len(found) + 1)[:, None]
+    return np.asarray((2 * found / (called + found[-1])).max(axis=0))
 
 
 def _fit_scaling(

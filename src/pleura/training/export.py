@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 def export(
     module: torch.nn.Module, input_shape: Sequence[int], outputs: Sequence[str], *, halve: bool
 ) -> bytes:
-    """A graph that takes uint8 `images`. `halve` stores its kernels in float16, for half the file size."""
+    """A graph that takes uint8 `images`. `halve` stores its kernels in bfloat16, for half the file size."""
     example = torch.zeros(*input_shape, dtype=torch.uint8)
     module = module.eval().to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -37,6 +37,22 @@ def export(
 def _halve_kernels(graph: onnx.GraphProto) -> None:
     for tensor in graph.initializer:
         values, name = numpy_helper.to_array(tensor), tensor.name
-        if values.dtype == np.float32 and values.squeeze().ndim > 1 and np.abs(values).max() < 65504:
-            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+        if values.dtype == np.float32 and values.squeeze().ndim > 1:
+            bits = to_bfloat16(torch.tensor(values)).view(torch.int16).numpy().astype("<i2").tobytes()
+            tensor.CopyFrom(
+                helper.make_tensor(f"{name}.half", onnx.TensorProto.BFLOAT16, values.shape, bits, raw=True)
+            )
             graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+
+
+def to_bfloat16(kernel: torch.Tensor) -> torch.Tensor:
+    """Each weight's rounding error is carried on to the next weight of its filter.
+
+    A filter's inputs share a large mean, so errors that cancel move its output far less than plain rounding does.
+    """
+    rounded, carried = [], torch.zeros(len(kernel))
+    for weights in kernel.flatten(1).T:
+        wanted = weights + carried
+        rounded.append(wanted.bfloat16())
+        carried = wanted - rounded[-1]
+    return torch.stack(rounded, 1).view(kernel.shape)

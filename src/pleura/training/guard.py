@@ -11,7 +11,7 @@ from pleura.imaging.preprocessing import Canvas
 from pleura.inference.guard import JUNK, POSES, SCANNERS, THUMBNAIL_SIDE, Guard, GuardRules, thumbnail
 from pleura.networks.guard import GuardNet
 from pleura.progress import track
-from pleura.training.augmentation import relight, uniform, warp
+from pleura.training.augmentation import each, relight, uniform, warp
 from pleura.training.export import export
 from pleura.training.hardware import fastest_layout, mixed_precision
 
@@ -80,7 +80,7 @@ def _posed(images: torch.Tensor) -> torch.Tensor:
 
 def _reframed(images: torch.Tensor) -> torch.Tensor:
     """As other sites frame their images: closer or wider, askew, mirrored, on black, grey or white."""
-    images = torch.where(_each(images, 0, 1) < 0.5, images, images.flip(3))
+    images = torch.where(each(images, 0, 1) < 0.5, images, images.flip(3))
     layers = torch.cat([images, torch.full_like(images, 255)], 1)
     moved, covered = warp(layers, SIDE, turn=18, zoom=(0.68, 1.3), shift=0.1, squash=0.15).chunk(2, 1)
     return moved + _ground(images) * (1 - covered / 255)
@@ -91,11 +91,9 @@ def _weathered(images: torch.Tensor) -> torch.Tensor:
     images = relight(images, gamma=2.2, gain=0.25)
     blurred = functional.interpolate(functional.avg_pool2d(images, 8), SIDE, mode="bilinear")
     images = (
-        images
-        + (images - blurred) * _each(images, -0.3, 1.5)
-        + _clouds(len(images), 3) * _each(images, 0, 35)
+        images + (images - blurred) * each(images, -0.3, 1.5) + _clouds(len(images), 3) * each(images, 0, 35)
     )
-    images = images + torch.randn_like(images) * _each(images, -8, 8).clamp(min=0)
+    images = images + torch.randn_like(images) * each(images, -8, 8).clamp(min=0)
     images = _with_shapes(images.clamp(0, 255), count=2, largest=0.12)
     low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
     return (images - low) / (high - low + 1e-3) * 255
@@ -107,11 +105,11 @@ def _junk(images: torch.Tensor) -> torch.Tensor:
     scraps = warp(scraps, SIDE, turn=180, zoom=(0.1, 0.3), shift=0.35, squash=0.6)
     tiles = functional.unfold(functional.interpolate(jigsaws, SIDE, mode="area"), SIDE // 4, stride=SIDE // 4)
     jigsaws = functional.fold(tiles[..., torch.randperm(16)], SIDE, SIDE // 4, stride=SIDE // 4)
-    octaves = [_clouds(len(clouds), cells) * _each(clouds, 0, 1) ** 3 for cells in (2, 4, 8, 16, SIDE)]
+    octaves = [_clouds(len(clouds), cells) * each(clouds, 0, 1) ** 3 for cells in (2, 4, 8, 16, SIDE)]
     clouds = 128 + 60 * torch.stack(octaves).sum(0)
     shapes = _with_shapes(_ground(shapes).expand_as(clouds), count=6, largest=0.6)
     junk = torch.cat([scraps, jigsaws, clouds.clamp(0, 255), shapes])
-    cut_out = ~_ellipses(len(junk), 0.15, 0.7, spread=0.15) & (_each(junk, 0, 1) < 0.4)
+    cut_out = ~_ellipses(len(junk), 0.15, 0.7, spread=0.15) & (each(junk, 0, 1) < 0.4)
     return torch.cat([torch.where(cut_out, 0, junk), _reframed(_sections(len(sections))), _limbs(limbs)])
 
 
@@ -119,32 +117,32 @@ def _sections(count: int) -> torch.Tensor:
     """Cuts through a body: an even disc with a mirrored pair of ragged hollows."""
     tissue, air = uniform(count, 120, 255).view(-1, 1, 1, 1), uniform(count, 0, 70).view(-1, 1, 1, 1)
     down, across = torch.meshgrid(*[torch.linspace(-1, 1, SIDE)] * 2, indexing="ij")
-    down = down / _each(air, 0.6, 1.3) + _clouds(count, 4) * 0.08
-    across = across / _each(air, 0.8, 1.3) + _clouds(count, 4) * 0.08
+    down = down / each(air, 0.6, 1.3) + _clouds(count, 4) * 0.08
+    across = across / each(air, 0.8, 1.3) + _clouds(count, 4) * 0.08
     radius = torch.hypot(down, across)
-    wall = torch.hypot((down - _each(air, -0.7, 0.7)) / _each(air, 0.3, 0.8), across / _each(air, 0.1, 0.5))
-    hollow = (radius < _each(air, 0.6, 0.95)) & (wall > 1) & (across.abs() > _each(air, 0, 0.2))
-    texture = (_clouds(count, 16) + _clouds(count, SIDE)).clamp(min=0) * _each(air, 0, 40)
-    return torch.where(hollow, air + texture, torch.where(radius < 1, tissue, air * _each(air, 0, 1)))
+    wall = torch.hypot((down - each(air, -0.7, 0.7)) / each(air, 0.3, 0.8), across / each(air, 0.1, 0.5))
+    hollow = (radius < each(air, 0.6, 0.95)) & (wall > 1) & (across.abs() > each(air, 0, 0.2))
+    texture = (_clouds(count, 16) + _clouds(count, SIDE)).clamp(min=0) * each(air, 0, 40)
+    return torch.where(hollow, air + texture, torch.where(radius < 1, tissue, air * each(air, 0, 1)))
 
 
 def _limbs(images: torch.Tensor) -> torch.Tensor:
     """A band of soft tissue with a brighter one inside."""
     across = torch.linspace(-1, 1, SIDE) + _clouds(len(images), 3) * 0.1
     band, bone = (
-        1 - ((across + _each(images, -0.2, 0.2)) / _each(images, 0.1, most)) ** 2 for most in (1, 0.4)
+        1 - ((across + each(images, -0.2, 0.2)) / each(images, 0.1, most)) ** 2 for most in (1, 0.4)
     )
-    return band.clamp(min=0) * _each(images, 40, 150) + bone.clamp(min=0).sqrt() * _each(images, 20, 100)
+    return band.clamp(min=0) * each(images, 40, 150) + bone.clamp(min=0).sqrt() * each(images, 20, 100)
 
 
 def _ground(images: torch.Tensor) -> torch.Tensor:
     """A background for each image: most often black, else grey or white."""
-    return _each(images, -400, 400).clamp(0, 255)
+    return each(images, -400, 400).clamp(0, 255)
 
 
 def _with_shapes(images: torch.Tensor, count: int, largest: float) -> torch.Tensor:
     for _ in range(count):
-        images = torch.where(_ellipses(len(images), 0.01, largest, spread=0.5), _each(images, 0, 255), images)
+        images = torch.where(_ellipses(len(images), 0.01, largest, spread=0.5), each(images, 0, 255), images)
     return images
 
 
@@ -158,8 +156,3 @@ def _ellipses(count: int, least_radius: float, most_radius: float, spread: float
 
 def _clouds(count: int, cells: int) -> torch.Tensor:
     return functional.interpolate(torch.randn(count, 1, cells, cells), SIDE, mode="bilinear")
-
-
-def _each(images: torch.Tensor, low: float, high: float) -> torch.Tensor:
-    """One random value for each image."""
-    return uniform(len(images), low, high).view(-1, 1, 1, 1)

@@ -56,8 +56,9 @@ class Trainer:
     def __init__(self, network: Classifier, recipe: Recipe, films: Films, device: torch.device) -> None:
         self.recipe, self.films, self.device = recipe, films, device
         sample = films.pixels(range(0, len(films), math.ceil(len(films) / STATISTICS_SAMPLE)))
-        network.mean.fill_(sample.mean())
-        network.deviation.fill_(max(sample.std(dtype=np.float32), 1))
+        # A whole number and a power of two, so that standardised grey values are exact in bfloat16.
+        network.mean.fill_(round(sample.mean()))
+        network.deviation.fill_(2 ** round(math.log2(max(sample.std(dtype=np.float32), 1))))
         self.network = network.to(device, memory_format=fastest_layout(device))  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self._state, self._average_state = (

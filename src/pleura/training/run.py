@@ -77,7 +77,7 @@ def train(
     say(f"Training {plan.name} on {device.type} in {'bfloat16' if computes_bfloat16(device) else 'float32'}")
     network, history = Trainer(network, plan, training, device).fit(validation)
     say(f"Keeping epoch {best_epoch(history).number}; exporting and calibrating it")
-    shipped = ship(network, validation, groups[splits == "val"])
+    shipped = ship(network, validation, groups[splits == "val"], plan.threshold)
     guard, guard_rules = train_guard(training, validation, device)
 
     fitted = splits != "test"

@@ -39,7 +39,7 @@ class Shipped:
         return [name for name, check in self.checks.items() if check["passed"] and name != FULL_PRECISION]
 
 
-def ship(network: Classifier, validation: Films, patients: Rows) -> Shipped:
+def ship(network: Classifier, validation: Films, patients: Rows, threshold: str) -> Shipped:
     labels, size = validation.manifest.labels, validation.preprocessing.size
     checked = np.arange(0, len(validation), math.ceil(len(validation) / CHECKED_FILMS))
     sample = validation.take(checked)
@@ -49,7 +49,9 @@ def ship(network: Classifier, validation: Films, patients: Rows) -> Shipped:
     for halve in (True, False):
         graph = export(network, (1, 1, size, size), ["logits", "maps"], halve=halve)
         full = _engine_logits(graph, FULL_PRECISION, validation)
-        calibration = calibrate(full, labels, patients, exclusive=validation.manifest.exclusive)
+        calibration = calibrate(
+            full, labels, patients, exclusive=validation.manifest.exclusive, threshold=threshold
+        )
         logits = {name: _engine_logits(graph, name, sample) for name in reduced_precisions()}
         checks = {
             name: agreement(values, reference, sample, calibration)
