@@ -48,7 +48,7 @@ def _halve_kernels(graph: onnx.GraphProto) -> None:
 def to_bfloat16(kernel: torch.Tensor) -> torch.Tensor:
     """Each weight's rounding error is carried on to the next weight of its filter.
 
-    A filter's inputs share a large mean, so errors that cancel move its output far less than plain rounding does.
+    A filter's inputs share a large mean, so errors that cancel move its output far less.
     """
     rounded, carried = [], torch.zeros(len(kernel))
     for weights in kernel.flatten(1).T:
