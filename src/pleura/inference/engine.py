@@ -5,6 +5,7 @@ import threading
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import PleuraError
@@ -13,6 +14,7 @@ from pleura.parallel import cores
 FULL_PRECISION = "f32"
 MOST_STREAMS = 16  # each has buffers of its own; further cores are shared out among them
 _CAPABILITIES = {"bf16": "BF16", "f16": "FP16"}
+_STARTING = threading.Lock()
 
 
 def streams() -> int:
@@ -47,8 +49,13 @@ class Engine:
         return tuple(self._local.request.infer(inputs).values())
 
 
-@cache
 def _core() -> Any:
+    with _STARTING:
+        return _start()
+
+
+@cache
+def _start() -> Any:
     # `import openvino` also loads its model converter if it can, and that sends a usage event.
     converter = "openvino.tools.ovc"
     hidden = sys.modules.setdefault(converter, None) is None  # type: ignore[arg-type]
@@ -57,4 +64,6 @@ def _core() -> Any:
     finally:
         if hidden:
             del sys.modules[converter]
+    # Its bindings set up NumPy support on first use, and deadlock if two threads get there together.
+    openvino.Tensor(np.zeros(1)).data  # noqa: B018
     return openvino.Core()
