@@ -12,7 +12,7 @@ from pleura.evaluation.bootstrap import Bootstrap
 from pleura.evaluation.localisation import Case, box_metrics
 from pleura.evaluation.metrics import Scores, class_metrics, one_label_metrics
 from pleura.imaging.preprocessing import Canvas
-from pleura.inference.engine import streams
+from pleura.inference.engine import workers
 from pleura.inference.model import Model
 from pleura.parallel import thread_map
 from pleura.progress import track
@@ -60,7 +60,7 @@ def measure(
                 cases.append(Case(finding.name, groups[row], truth / size, predicted / size))
         return [f.probability for f in findings], [f.positive for f in findings], bool(verdict.refusal), cases
 
-    scored = track(thread_map(score, enumerate(films.canvases()), streams()), f"Scoring {split}", len(films))
+    scored = track(thread_map(score, enumerate(films.canvases()), workers()), f"Scoring {split}", len(films))
     probabilities, positive, refused, boxed = zip(*scored, strict=True)
     scores = Scores(
         classes=[model.classes[index] for index in shared],

@@ -17,8 +17,12 @@ _CAPABILITIES = {"bf16": "BF16", "f16": "FP16"}
 _STARTING = threading.Lock()
 
 
-def streams() -> int:
-    """How many images are worked on at once."""
+def workers() -> int:
+    """Threads that feed an engine. The spare ones keep the cores busy while others wait for Python's lock."""
+    return _streams() + 2
+
+
+def _streams() -> int:
     return min(cores(), MOST_STREAMS)
 
 
@@ -34,7 +38,7 @@ class Engine:
     def __init__(self, graph: bytes, precision: str = FULL_PRECISION) -> None:
         settings = {
             "INFERENCE_PRECISION_HINT": precision,
-            "NUM_STREAMS": streams(),
+            "NUM_STREAMS": _streams(),
             "ENABLE_CPU_PINNING": False,
         }
         try:

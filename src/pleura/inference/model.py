@@ -12,7 +12,7 @@ from pleura.imaging.discovery import find_inputs
 from pleura.imaging.image import Image, Series, UnreadableError, Volume
 from pleura.imaging.preprocessing import Canvas
 from pleura.imaging.reader import Source, read
-from pleura.inference.engine import FULL_PRECISION, Engine, reduced_precisions, streams
+from pleura.inference.engine import FULL_PRECISION, Engine, reduced_precisions, workers
 from pleura.inference.guard import Guard, Pose, Verdict
 from pleura.inference.heatmaps import HeatMap
 from pleura.inference.model_file import DEFAULT_MODEL, ModelFile
@@ -63,7 +63,7 @@ class Model:
         """Like `predict`, but yields each result as it comes."""
         if boxes not in ("positive", "all"):
             raise PleuraError(f'boxes is "positive" or "all", not {boxes!r}')
-        return thread_map(lambda one: self.examine(one, boxes, force)[0], expand(inputs), streams())
+        return thread_map(lambda one: self.examine(one, boxes, force)[0], expand(inputs), workers())
 
     def examine(self, source: Source, boxes: Boxes, force: bool) -> tuple[Result, Image | None]:
         """The result for one input, and its image where it has one."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pleura.imaging.reader import Source
-from pleura.inference.engine import streams
+from pleura.inference.engine import workers
 from pleura.inference.model import Boxes, Inputs, Model, expand
 from pleura.inference.results import Result
 from pleura.parallel import thread_map
@@ -32,5 +32,5 @@ def stream_report(
         number, source = numbered
         return draw(folder, number, *model.examine(source, boxes, force))
 
-    drawn = thread_map(work, enumerate(sources, 1), streams())
+    drawn = thread_map(work, enumerate(sources, 1), workers())
     return write_predictions(folder, drawn, model.name, model.card)

@@ -24,11 +24,12 @@ def film_picture(image: Image, longest_side: int) -> Pixels:
 
 def overlay(film: Pixels, finding: Finding) -> NDArray[Any]:
     """BGR, at the size of `film`."""
-    heat = heat_layer(finding, max(film.shape))
+    heat = finding.heatmap.pixels(max(film.shape))
     heat = cv2.resize(heat, film.shape[::-1])  # the two may differ by a rounded pixel
-    opacity = heat[..., 3].astype(np.float32) / 255
-    colours = cv2.cvtColor(heat, cv2.COLOR_BGRA2BGR)
-    picture = cv2.blendLinear(colours, cv2.cvtColor(film, cv2.COLOR_GRAY2BGR), opacity, 1 - opacity)
+    colours, opacity = _palette()[:, :3], _palette()[:, 3:]
+    dimmed = cv2.multiply(film, cv2.LUT(heat, ~opacity), scale=1 / 255)
+    tints = (colours * (opacity / 255)).astype(np.uint8).T.copy()
+    picture = cv2.merge([cv2.add(dimmed, cv2.LUT(heat, tint)) for tint in tints])
     scale = film.shape[1] / finding.heatmap.width
     for box in drawn_boxes(finding):
         corner_and_size = [round(length * scale) for length in box[:4]]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import cv2
 
 from pleura.imaging.image import Image
+from pleura.inference.heatmaps import fitted
 from pleura.inference.results import Finding, Result
 from pleura.reports.overlays import drawn_boxes, film_picture, heat_layer, overlay
 from pleura.reports.page import data_uri, jpeg, write_page
@@ -53,7 +54,8 @@ def draw(folder: Path, number: int, result: Result, image: Image | None) -> Draw
             (folder / "overlays" / name).write_bytes(jpeg(overlay(film, finding)))
             files[finding.name] = name
     overlays = tuple((f.name, f.probability, files.get(f.name, "")) for f in result.positives)
-    return Drawn(result, jpeg(film_picture(Image(film), PAGE_SIDE)), overlays)
+    page_size = fitted(image.width, image.height, min(PAGE_SIDE, max(film.shape)))
+    return Drawn(result, jpeg(cv2.resize(film, page_size)), overlays)
 
 
 def write_predictions(

@@ -14,7 +14,7 @@ from pleura.errors import PleuraError
 from pleura.evaluation.metrics import mean_auroc
 from pleura.imaging.preprocessing import Pixels
 from pleura.inference.decisions import Calibration, Floats
-from pleura.inference.engine import FULL_PRECISION, Engine, reduced_precisions, streams
+from pleura.inference.engine import FULL_PRECISION, Engine, reduced_precisions, workers
 from pleura.networks.classifier import Classifier
 from pleura.parallel import thread_map
 from pleura.progress import track
@@ -71,7 +71,7 @@ def agreement(logits: Floats, reference: Floats, films: Films, calibration: Cali
 
 
 def _engine_logits(graph: bytes, precision: str, films: Films) -> Floats:
-    outputs = thread_map(Engine(graph, precision), _inputs(films), streams())
+    outputs = thread_map(Engine(graph, precision), _inputs(films), workers())
     return _logits(outputs, f"Scoring in {precision}", len(films))
 
 
