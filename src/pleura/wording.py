@@ -44,7 +44,9 @@ def population(metrics: dict[str, Any]) -> list[str]:
     if skipped := metrics["skipped"]:
         sentences.append(f"Skipped: {count(len(skipped), 'row')}. The first: {skipped[0]['reason']}")
     if refused := metrics["would_be_refused"]:
-        sentences.append(f"Scored here, though `predict` would refuse them: {count(len(refused), 'image')}.")
+        sentences.append(
+            f"Scored here, though the input guard would refuse them: {count(len(refused), 'image')}."
+        )
     if unmatched := metrics["unmatched_classes"]:
         sentences.append(f"Classes of the data that the model lacks: {', '.join(unmatched)}.")
     return sentences

@@ -51,7 +51,7 @@ def test_one_label_probabilities_are_calibrated_too():
 
 def test_chance_backwards_absent_and_few_patient_findings_are_unreliable():
     random, rows = np.random.default_rng(1), np.arange(400)
-    labels = np.column_stack([rows < 80, rows < 80, rows < 80, rows < 0, rows < 16]).astype(np.float32)
+    labels = np.column_stack([rows < 80, rows < 80, rows < 80, rows < 0, rows < 8]).astype(np.float32)
     logits = labels * [2, 0, -2, 0, 9] + random.normal(size=labels.shape)
     fitted = calibrate(logits, labels, rows // 4, exclusive=False, threshold="youden")
     assert fitted.reliable == [True, False, False, False, False]

@@ -84,7 +84,7 @@ def measure(
         "unmatched_classes": [name for at, name in enumerate(manifest.classes) if at not in shared.values()],
         **class_metrics(scores, bootstrap),
     }
-    if manifest.exclusive and model.file.calibration.exclusive:
+    if manifest.exclusive and model.file.calibration.exclusive and any(scores.reliable):
         metrics["one_label"] = one_label_metrics(scores, bootstrap)
     if cases := [case for cases in boxed for case in cases]:
         metrics["boxes"] = box_metrics(cases)

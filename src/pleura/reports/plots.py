@@ -79,7 +79,7 @@ def _roc(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any
 
 def _precision_recall(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any]) -> str:
     precision, recall, _ = precision_recall_curve(labels, probabilities, drop_intermediate=True)
-    axes.step(recall, precision, where="post", color=BLUE)
+    axes.step(recall[:-1], precision[:-1], where="post", color=BLUE)
     _frame(axes, reference=(labels.mean(), labels.mean()))
     if figures["precision"]["value"] is not None:
         axes.plot(figures["sensitivity"]["value"], figures["precision"]["value"], "o", color=ORANGE)

@@ -9,7 +9,7 @@ from pleura.evaluation.bootstrap import Bootstrap, estimate
 from pleura.evaluation.metrics import ranking_metrics
 from pleura.inference.decisions import Calibration, Floats, activate
 
-FEWEST_PATIENTS = 5  # with and without a finding; with fewer, a resampled interval means nothing
+FEWEST_PATIENTS = 3  # with a finding, and without it
 SLOPE_SPREAD = 0.5  # how far a class's log slope is expected to lie from the common one
 
 
@@ -26,8 +26,13 @@ def calibrate(
     bootstrap = Bootstrap(patients)
 
     def beats_chance(truth: NDArray[np.float32], scores: Floats) -> bool:
-        enough = all(len(set(patients[truth == outcome])) >= FEWEST_PATIENTS for outcome in (0, 1))
-        return enough and (estimate(ranking_metrics(truth, scores, bootstrap)["auroc"]).low or 0) > 0.5
+        ill, well = (len(set(patients[truth == outcome])) for outcome in (1, 0))
+        if min(ill, well) < FEWEST_PATIENTS:
+            return False
+        auroc, low, _ = estimate(ranking_metrics(truth, scores, bootstrap)["auroc"])
+        # Resampling a few patients gives too narrow an interval, so the rank test must agree.
+        by_luck = 1.96 * np.sqrt((ill + well + 1) / (12 * ill * well))
+        return bool(auroc and low and min(low, auroc - by_luck) > 0.5)
 
     reliable = [beats_chance(*columns) for columns in zip(labels.T, probabilities.T, strict=True)]
     return Calibration(exclusive, slopes.tolist(), offsets.tolist(), thresholds.tolist(), reliable)

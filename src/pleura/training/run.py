@@ -78,6 +78,11 @@ def train(
     network, history = Trainer(network, plan, training, device).fit(validation)
     say(f"Keeping epoch {best_epoch(history).number}; exporting and calibrating it")
     shipped = ship(network, validation, groups[splits == "val"], plan.threshold)
+    if unreliable := np.array(manifest.classes)[np.logical_not(shipped.calibration.reliable)].tolist():
+        say(
+            f"Not assessed, as {len(validation):,} validation images cannot show the model to beat chance: "
+            f"{', '.join(unreliable)}. More data, more epochs or a larger --set validation=SHARE can change that."
+        )
     guard, guard_rules = train_guard(training, validation, device)
 
     fitted = splits != "test"
