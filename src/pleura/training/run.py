@@ -81,7 +81,7 @@ def train(
     if unreliable := np.array(manifest.classes)[np.logical_not(shipped.calibration.reliable)].tolist():
         say(
             f"Not assessed, as {len(validation):,} validation images cannot show the model to beat chance: "
-            f"{', '.join(unreliable)}. More data, more epochs or a larger --set validation=SHARE can change that."
+            f"{', '.join(unreliable)}. More data, epochs or --set validation=SHARE may change that."
         )
     guard, guard_rules = train_guard(training, validation, device)
 
