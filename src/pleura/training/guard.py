@@ -19,6 +19,7 @@ SAMPLE = 4096
 FEWEST_STEPS, MOST_STEPS = 150, 2500  # between them, a step for each training image
 REAL_A_STEP, JUNK_A_STEP = 64, 48
 LEAST_FIT = -0.5  # the answers that a pose implies must have a typical probability of 0.6
+ENOUGH_TO_BE_STRICT = 500  # validation images
 SIDE = THUMBNAIL_SIDE
 
 
@@ -35,8 +36,10 @@ def train_guard(training: Films, validation: Films, device: torch.device) -> tup
         return np.stack([guard.fits(canvas) for canvas in canvases])
 
     knows_poses = bool((fits(True)[:, 0] > LEAST_FIT / 2).mean() >= 0.97)
-    # Where even familiar images fit poorly, only what fits far worse than they do is refused.
-    least_fit = min(LEAST_FIT, 3 * float(np.quantile(fits(knows_poses)[:, 0], 0.02)))
+    # Few images say little about how familiar ones vary. And where even they fit poorly, only what fits
+    # far worse than they do is refused.
+    leeway = min(max(ENOUGH_TO_BE_STRICT / len(canvases), 1), 2.5)
+    least_fit = min(LEAST_FIT * leeway, 3 * float(np.quantile(fits(knows_poses)[:, 0], 0.02)))
     return graph, GuardRules(least_fit, knows_poses, _modalities(training))
 
 
