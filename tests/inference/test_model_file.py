@@ -1,8 +1,11 @@
 import json
 import zipfile
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+import pleura
 from pleura import PleuraError
 from pleura.inference.model_file import ModelFile
 
@@ -36,3 +39,19 @@ def test_damaged_foreign_and_newer_files_get_a_clear_error(trained, tmp_path):
         ModelFile.open(rewritten(whole, file, "format.json", lambda _: json.dumps({"version": 2})))
     with pytest.raises(PleuraError, match="There is no model file"):
         ModelFile.open(tmp_path / "absent.pleura")
+
+
+def test_a_file_of_format_1_gives_the_answers_that_it_gave_when_it_was_made():
+    model = pleura.load(Path(__file__).with_name("format-1.pleura"), full_precision=True)
+    ramp = np.add.outer(np.arange(60), np.arange(80) * 3).astype(np.uint8)
+    [result] = model.predict(ramp, force=True, boxes="all")
+    assert [(f.name, f.reliable) for f in result.findings] == [
+        ("Hole", True),
+        ("Rumour", False),
+        ("Spot", True),
+    ]
+    assert [f.probability for f in result.findings] == pytest.approx([0.0627, 0.3033, 0.0483], abs=1e-3)
+    assert [f.threshold for f in result.findings] == pytest.approx([0.4717, 0.3049, 0.4724], abs=1e-4)
+    assert result["Spot"].boxes[0][:4] == pytest.approx((58, 12, 22, 24), abs=1)
+    assert model.file.has_seen(["patient-0", "patient-1", "patient-2"]).any()
+    assert not model.file.has_seen(["a stranger"]).any()
