@@ -16,7 +16,7 @@ def _small_densenet():
 
     @register_model
     def small_densenet(in_chans, num_classes, global_pool, **_):
-        return DenseNet(16, (2, 2, 2), num_classes, in_chans, global_pool, bn_size=2)
+        return DenseNet(16, (1, 1), num_classes, in_chans, global_pool, bn_size=2)
 
     return "small_densenet"
 
@@ -26,7 +26,8 @@ def tiny_settings(**changes):
     return {
         "backbone": _small_densenet(),
         "pretrained": False,
-        "size": 128,
+        "size": 96,
+        "sharpness": 0.1,  # sharper pooling lets so small a network settle on a lesion's rim
         "lr": 3e-3,
         "depth": 32,
         **changes,

@@ -122,3 +122,21 @@ def test_a_ct_series_is_one_refused_result(model, real_data):
     [result] = model.predict(real_data / "ct-series")
     assert result.status == "refused"
     assert "volume" in result.reason
+
+
+def test_its_training_patients_are_known_by_their_film_names_in_any_table(model, film, tmp_path):
+    for number, name in enumerate(["00000001_007.png", "00000002_007.png", "other.png"]):
+        cv2.imwrite(str(tmp_path / name), np.roll(film, 300 * number, axis=0))
+    (tmp_path / "labels.csv").write_text(
+        "path,label,patient\n00000001_007.png,normal,1\n00000002_007.png,normal,\nother.png,normal,4\n"
+    )
+    metrics = pleura.evaluate(model, tmp_path).metrics
+    assert (metrics["images"], metrics["left_out"]["patients"]) == (1, 2)
+    assert metrics["classes"]["Mass"]["negatives"] == 1
+
+
+def test_boxes_drawn_at_another_size_are_not_scored(model, film, tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), film)
+    (tmp_path / "labels.csv").write_text("path,label,x,y,width,height\na.png,Mass,1500,800,200,200\n")
+    metrics = pleura.evaluate(model, tmp_path, out=tmp_path / "out").metrics
+    assert (metrics["boxes_outside"], "boxes" in metrics) == (1, False)

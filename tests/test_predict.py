@@ -10,11 +10,13 @@ import sys
 import cv2
 import numpy as np
 import phantoms
+import PIL.Image
 import pytest
 
 import pleura
 from pleura.inference.heatmaps import HeatMap
 from pleura.inference.results import Finding, Result
+from pleura.jobs.predict import stream_report
 from pleura.reports import predictions
 from pleura.reports.urgency import urgency
 
@@ -55,7 +57,7 @@ def test_json_lines_have_the_documented_form_and_a_bad_file_stops_nothing(traine
         ("Spot", True, True, True),
     ]
     assert spot["findings"][2]["boxes"][0].keys() >= {"x", "y", "width", "height", "score"}
-    assert np.shape(spot["findings"][2]["heatmap"]["values"]) == (8, 8)
+    assert np.shape(spot["findings"][2]["heatmap"]["values"]) == (12, 12)
 
 
 def test_csv_and_the_table_say_the_same(trained, films, cli):
@@ -79,7 +81,7 @@ def test_the_folder_keeps_equal_names_apart_and_is_never_overwritten(trained, fi
     cli(*call)
     out = films.parent / "out"
     page = (out / "report.html").read_text(encoding="utf-8")
-    assert [cv2.imread(str(path)).shape for path in (out / "overlays").iterdir()] == [(128, 160, 3)] * 2
+    assert [cv2.imread(str(path)).shape for path in out.glob("overlays/*.jpg")] == [(128, 160, 3)] * 2
     assert len((out / "results.jsonl").read_text().splitlines()) == 4
     assert page.index("cut.png") < page.index("film.png") < page.index("clear.jpg")
     assert page.count("not a medical device") == 1
@@ -141,3 +143,42 @@ pleura.evaluate(model, {str(planted)!r}, out={str(tmp_path / "b")!r})
 print(sorted({{"openvino", "openvino_telemetry", "timm", "torch"}} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "['openvino']"
+
+
+def test_its_own_output_is_never_taken_for_films_or_labels(trained, films):
+    pleura.report(trained.folder, "in", out="in")
+    pleura.report(trained.folder, "in", out="in/results")
+    assert len(trained.model.predict("in")) == 4
+    assert pleura.audit("in").manifest.classes == ("a", "b")
+
+
+def test_an_interrupted_run_can_be_run_again_but_others_overlays_are_kept(trained, films):
+    def interrupted():
+        yield from ["in/b/film.png"] * 30
+        raise KeyboardInterrupt
+
+    (films.parent / "out").mkdir()
+    with pytest.raises(KeyboardInterrupt):
+        list(stream_report(trained.model, interrupted(), films.parent / "out", "positive", False))
+    assert [path.name for path in (films.parent / "out").iterdir()] == ["overlays"]
+    pleura.report(trained.model, "in/a/film.png", out="out")
+    assert len(list(films.parent.glob("out/overlays/*.jpg"))) == 1
+    (films / "overlays").mkdir()
+    with pytest.raises(FileExistsError):
+        pleura.report(trained.model, "in", out="in")
+
+
+def test_one_object_is_one_input_and_a_batch_is_never_blended(trained, films):
+    three = np.stack([phantoms.chest(np.random.default_rng(seed))[0] for seed in range(3)])
+    inputs = [
+        three,
+        three[[0, 0, 0]],
+        PIL.Image.fromarray(three[0]).convert("RGB").quantize(256),
+        "",
+        b"bytes",
+        None,
+    ]
+    results = [result for one in inputs for result in trained.model.predict(one)]
+    assert [result.status for result in results] == ["error", "ok", "ok", "error", "error", "error"]
+    assert "list(batch)" in results[0].reason
+    assert results[1]["Spot"].probability == pytest.approx(results[2]["Spot"].probability, abs=0.01)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 RESULT_NAMES = (
-    *("report.html", "results.jsonl", "results.csv", "overlays"),
+    *("report.html", "results.jsonl", "results.csv"),
     *("model.pleura", "split.csv", "metrics.json", "predictions.csv", "plots", "audit.json"),
 )
 
@@ -36,7 +36,9 @@ def write_json(path: Path, content: Any) -> None:
 def new_folder(path: str | os.PathLike[str]) -> Path:
     """Make the folder for a job's results, unless they would replace files that are there."""
     folder = Path(path)
+    if folder.is_file():
+        raise FileExistsError(f"{folder} is a file; choose a folder")
     if taken := [name for name in RESULT_NAMES if os.path.lexists(folder / name)]:
-        raise FileExistsError(f"{folder} already holds {taken[0]}; choose another folder, or remove this one")
+        raise FileExistsError(f"{folder} already holds {taken[0]}; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -47,6 +47,12 @@ def population(metrics: dict[str, Any]) -> list[str]:
         sentences.append(
             f"Scored here, though the input guard would refuse them: {count(len(refused), 'image')}."
         )
+    if outside := metrics.get("boxes_outside"):
+        sentences.append(
+            f"Boxes are not scored: {outside:,} lie outside their image. Give them in the file's pixels."
+        )
+    if metrics["patients"] < 10:
+        sentences.append(f"With {count(metrics['patients'], unit)}, the intervals are far too narrow.")
     if unmatched := metrics["unmatched_classes"]:
         sentences.append(f"Classes of the data that the model lacks: {', '.join(unmatched)}.")
     return sentences

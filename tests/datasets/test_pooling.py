@@ -62,7 +62,7 @@ def test_rename_of_exclusive_classes(tmp_path):
     touch(tmp_path, "benign/1.png", "malignant/1.png", "normal/1.png")
     manifest = load_data(tmp_path, rename={"benign": "", "malignant": "cancer"})
     assert (manifest.classes, labels(manifest)) == (("cancer", "normal"), ["10", "01"])
-    assert "dropped" in manifest.skipped[0].reason
+    assert not manifest.skipped
     with pytest.raises(
         PleuraError, match=r"no class 'tb' to rename\. The data has benign, malignant, normal"
     ):

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from pleura.wording import figure, interval, population
+from pleura.wording import count, figure, interval, population
 
 HEADS = {
     "average_precision": "AP",
@@ -71,7 +71,13 @@ def _box_table(boxes: dict[str, Any]) -> Table:
         boxes[measure][threshold] for measure in ("iou", "iobb") for threshold in ("0.1", "0.3", "0.5")
     ]
     table = _table(
-        f"Boxes, {sum(boxes['cases'].values()):,} cases", "IoU 0.1", "0.3", "0.5", "IoBB 0.1", "0.3", "0.5"
+        f"Boxes, {count(sum(boxes['cases'].values()), 'case')}",
+        "IoU 0.1",
+        "0.3",
+        "0.5",
+        "IoBB 0.1",
+        "0.3",
+        "0.5",
     )
     rows = {
         "top_box": "Top box hits",

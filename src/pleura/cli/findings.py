@@ -1,11 +1,11 @@
 """Results on the terminal. Plain lines, since laying out a Rich table takes as long as scoring a film."""
 
+import sys
+
 import typer
 
 from pleura.inference.results import Finding, Result
 from pleura.wording import percent
-
-BAR = 12
 
 
 def print_in_full(result: Result) -> None:
@@ -15,10 +15,10 @@ def print_in_full(result: Result) -> None:
     _line(f"{result.path}  ({result.width} x {result.height}, model {result.model})", bold=True)
     if result.note:
         _line(f"  {result.note}", fg="yellow")
-    _line(f"  {'Finding':{width}}  {'Probability':{BAR + 6}}  Threshold  {'Decision':12}  Top box", dim=True)
+    _line(f"  {'Finding':{width}} Probability  Threshold  {'Decision':12}  Top box", dim=True)
     for finding in sorted(result.findings, key=lambda f: (not f.positive, not f.reliable, -f.probability)):
         colour = "red" if finding.positive else None
-        _line(f"  {finding.name:{width}}  {_columns(finding)}".rstrip(), fg=colour, dim=not finding.reliable)
+        _line(f"  {finding.name:{width}} {_columns(finding)}".rstrip(), fg=colour, dim=not finding.reliable)
     return _line("")
 
 
@@ -27,14 +27,14 @@ def print_brief(result: Result) -> None:
         reason = (result.reason or "").removeprefix(f"{result.path}: ")
         return _line(f"{result.path}  {result.status}: {reason}", fg="yellow")
     found = ", ".join(f"{finding.name} {percent(finding.probability)}" for finding in result.positives)
+    nothing = "nothing positive" if any(finding.reliable for finding in result.findings) else "not assessed"
     note = f"  ({result.note})" if result.note else ""
-    return _line(f"{result.path}  {found or 'nothing positive'}{note}")
+    return _line(f"{result.path}  {found or nothing}{note}")
 
 
 def _columns(finding: Finding) -> str:
-    box = "{} x {} at {}, {}".format(*finding.boxes[0][2:4], *finding.boxes[0][:2]) if finding.boxes else ""
-    bar = "#" * round(finding.probability * BAR)
-    figures = f"{percent(finding.probability):>5} {bar:{BAR}}  {percent(finding.threshold):>9}"
+    box = "{2}x{3} at {0},{1}".format(*finding.boxes[0]) if finding.boxes else ""
+    figures = f"{percent(finding.probability):>11}  {percent(finding.threshold):>9}"
     return f"{figures if finding.reliable else ' ' * len(figures)}  {finding.decision:12}  {box}"
 
 
@@ -42,4 +42,4 @@ def _line(text: str, *, fg: str | None = None, bold: bool = False, dim: bool = F
     printable = "".join(
         letter if letter.isprintable() else "?" for letter in text
     )  # file names can hold anything
-    typer.secho(printable, fg=fg, bold=bold or None, dim=dim or None)
+    typer.secho(printable, sys.stdout, fg=fg, bold=bold or None, dim=dim or None)

@@ -72,6 +72,8 @@ def predict(
         statuses[result.status] += 1
 
     say(f"{statuses['ok']:,} scored, {statuses['refused']:,} refused, {statuses['error']:,} unreadable.")
+    if statuses["ok"] and loaded.not_assessed:
+        say(f"This model does not assess {', '.join(loaded.not_assessed)}.")
     say(NOTICE)
     if statuses["refused"]:
         say("--force scores refused images anyway.")

@@ -1,4 +1,4 @@
-"""Classification figures for each class and as means. docs/evaluation.md defines them."""
+"""Classification figures for each class and as means. docs/evaluating.md defines them."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pleura.datasets.cache import Films
+from pleura.datasets.loading.labels import is_normal
 from pleura.datasets.manifest import Manifest, Rows, class_key
 from pleura.errors import PleuraError
 from pleura.evaluation.bootstrap import Bootstrap
@@ -21,7 +22,7 @@ from pleura.progress import track
 @dataclass(frozen=True)
 class Evaluation:
     metrics: dict[str, Any] = field(repr=False)
-    """What metrics.json holds. See docs/evaluation.md."""
+    """What metrics.json holds. See docs/evaluating.md."""
     scores: Scores = field(repr=False)
     manifest: Manifest = field(repr=False)
     """The rows of `scores`."""
@@ -81,11 +82,20 @@ def measure(
         "left_out": left_out or {"images": 0, "patients": 0},
         "skipped": [skipped._asdict() for skipped in manifest.skipped],
         "would_be_refused": manifest.paths[list(refused)].tolist(),
-        "unmatched_classes": [name for at, name in enumerate(manifest.classes) if at not in shared.values()],
+        "unmatched_classes": [
+            name
+            for at, name in enumerate(manifest.classes)
+            if at not in shared.values() and not is_normal(name)
+        ],
         **class_metrics(scores, bootstrap),
     }
     if manifest.exclusive and model.file.calibration.exclusive and any(scores.reliable):
         metrics["one_label"] = one_label_metrics(scores, bootstrap)
-    if cases := [case for cases in boxed for case in cases]:
+    cases = [case for cases in boxed for case in cases]
+    centres = [box[:2] + box[2:] / 2 for case in cases for box in case.truth]
+    # One box outside its image shows that all were drawn at another size.
+    if outside := sum(bool((abs(centre - 0.5) > 0.5).any()) for centre in centres):
+        metrics["boxes_outside"] = outside
+    elif cases:
         metrics["boxes"] = box_metrics(cases)
     return Evaluation(metrics, scores, manifest)

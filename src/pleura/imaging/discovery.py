@@ -14,6 +14,7 @@ PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".
 VOXEL_ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 DICOM_ENDINGS = (".dcm", ".dicom", ".ima")
 CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "thumbs.db", "dicomdir"}
+NOT_INPUTS = ".pleura-output"  # a file that marks its folder as holding drawn pictures
 DIGITS = re.compile(r"[0-9]+")
 
 
@@ -71,7 +72,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, list[Path], set
         path = folder / entry.name
         kind = _kind(entry, path)
         if kind == "folder":
-            if not real.is_relative_to(path.resolve()):  # a link back up would bring in the neighbours
+            links_back = real.is_relative_to(path.resolve())  # which would bring in the neighbours
+            if not links_back and not os.path.lexists(path / NOT_INPUTS):
                 folders.append(path)
         elif kind:
             files.append(path)

@@ -41,10 +41,14 @@ def _read(source: Source, *, volumes: bool) -> Image | Volume:
     if isinstance(source, str | os.PathLike):
         return _read_path(source, volumes=volumes)
     with blamed_on("array", "array"):
+        if getattr(source, "mode", None) in ("P", "PA", "CMYK", "YCbCr"):  # a Pillow picture
+            return _read_array(np.asarray(source.convert("RGB")))  # type: ignore[attr-defined]
         return _read_array(np.asarray(source))
 
 
 def _read_path(source: str | os.PathLike[str], *, volumes: bool) -> Image | Volume:
+    if not os.fspath(source):
+        raise UnreadableError("an empty path")
     path = Path(source)
     with blamed_on(os.fspath(source)):
         status = path.stat()
@@ -74,7 +78,9 @@ def _only_series(folder: Path) -> Series:
         raise UnreadableError("a folder with no images")
     series = [found for found in inputs if isinstance(found, Series)]
     if len(series) != 1:
-        raise UnreadableError(f"a folder with {len(series) or 'no'} CT series, not one")
+        raise UnreadableError(
+            f"a folder with {len(series) or 'no'} CT series; name a file, or a folder of one series"
+        )
     return series[0]
 
 
@@ -87,9 +93,17 @@ def _read_series(series: Series, *, volumes: bool) -> Volume:
 
 
 def _read_array(array: NDArray[Any]) -> Image:
-    if array.ndim == 3 and array.shape[2] not in (1, 3, 4) and len(array) in (1, 3):
+    if array.ndim == 3 and array.shape[2] not in (1, 3, 4) and _is_one_image(array):
         array = np.moveaxis(array, 0, -1)
     if array.ndim != 2 and not (array.ndim == 3 and array.shape[2] in (1, 3, 4)):
-        raise UnreadableError(f"shape {array.shape} is none of (H, W), (H, W, 1|3|4) and (1|3, H, W)")
+        raise UnreadableError(f"shape {array.shape} is not one image; pass a batch as list(batch)")
     check_image_size(array.shape[1], array.shape[0])
     return Image(to_grey(array))
+
+
+def _is_one_image(planes: NDArray[Any]) -> bool:
+    """Channels first. Three planes are one grey film if each is the first, rescaled; otherwise a batch."""
+    if len(planes) != 3 or not planes.size:
+        return len(planes) == 1
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return bool((np.corrcoef(planes[:, ::4, ::4].reshape(3, -1)) > 0.995).all())

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from pleura.errors import PleuraError
 from pleura.imaging.discovery import find_inputs
-from pleura.imaging.image import Image, Series, UnreadableError, Volume
+from pleura.imaging.image import Image, Series, UnreadableError
 from pleura.imaging.preprocessing import Canvas
 from pleura.imaging.reader import Source, read
 from pleura.inference.engine import FULL_PRECISION, Engine, reduced_precisions, workers
@@ -49,6 +49,11 @@ class Model:
         return self.file.classes
 
     @property
+    def not_assessed(self) -> list[str]:
+        """The classes on which validation could not show the model to beat chance."""
+        return [name for name, ok in zip(self.classes, self.file.calibration.reliable, strict=True) if not ok]
+
+    @property
     def card(self) -> dict[str, Any]:
         return self.file.card
 
@@ -61,12 +66,12 @@ class Model:
 
     def stream(self, inputs: Inputs, *, boxes: Boxes = "positive", force: bool = False) -> Iterator[Result]:
         """Like `predict`, but yields each result as it comes."""
-        if boxes not in ("positive", "all"):
-            raise PleuraError(f'boxes is "positive" or "all", not {boxes!r}')
         return thread_map(lambda one: self.examine(one, boxes, force)[0], expand(inputs), workers())
 
     def examine(self, source: Source, boxes: Boxes, force: bool) -> tuple[Result, Image | None]:
         """The result for one input, and its image where it has one."""
+        if boxes not in ("positive", "all"):
+            raise PleuraError(f'boxes is "positive" or "all", not {boxes!r}')
         path = _label(source)
         try:
             image = None if isinstance(source, Series) else read(source)
@@ -106,9 +111,11 @@ class Model:
 
 def expand(inputs: Inputs) -> Iterator[Source]:
     """Each input, with a folder's images in its place."""
-    single = (str, os.PathLike, np.ndarray, Series, Image, Volume)
-    for source in [inputs] if isinstance(inputs, single) else inputs:
-        if isinstance(source, str | os.PathLike) and (found := find_inputs([source])):
+    several = isinstance(inputs, Iterable) and not (
+        isinstance(inputs, str | bytes) or hasattr(inputs, "__array__")
+    )
+    for source in cast("Iterable[Source]", inputs if several else [inputs]):
+        if isinstance(source, str | os.PathLike) and os.fspath(source) and (found := find_inputs([source])):
             yield from found
         else:
             yield source  # a folder without images too: it gets an error

@@ -51,7 +51,13 @@ class Result:
     def __getitem__(self, name: str) -> Finding:
         if self.status != "ok":
             raise KeyError(f"{self.path} has no findings: {self.reason}")
-        return {finding.name: finding for finding in self.findings}[name]
+        by_name = {finding.name: finding for finding in self.findings}
+        if name not in by_name:
+            raise KeyError(f"{name!r} is none of {', '.join(by_name)}")
+        return by_name[name]
+
+    def __contains__(self, name: str) -> bool:
+        return any(finding.name == name for finding in self.findings)
 
     @property
     def positives(self) -> list[Finding]:

@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from pleura.datasets.cache import decode
 from pleura.datasets.checks.duplicates import find_duplicates
 from pleura.datasets.loading import Data, load_data
+from pleura.datasets.loading.labels import is_normal
 from pleura.datasets.splits import PARTS
 from pleura.errors import PleuraError
 from pleura.evaluation.scoring import Evaluation, measure, shared_classes
 from pleura.inference.model import Model, load
+from pleura.progress import say
 from pleura.storage import new_folder
+from pleura.wording import count
 
 
 def evaluate(
@@ -33,6 +37,9 @@ def evaluate(
     """
     model = model if isinstance(model, Model) else load(model)
     manifest = load_data(data, rename=rename, uncertain=uncertain, blank=blank)
+    if all(map(is_normal, manifest.classes)) and not model.file.calibration.exclusive:
+        absent = np.zeros((len(manifest), len(model.classes)), np.float32)
+        manifest = replace(manifest, classes=tuple(model.classes), labels=absent, exclusive=False)
     shared_classes(model, manifest)  # fail before the long work
     parts = [part for part in PARTS if part in manifest.splits]
     split = split or ("test" if "test" in parts else "all")
@@ -43,14 +50,18 @@ def evaluate(
     chosen = manifest if split == "all" else manifest.take(manifest.splits == split)
     films = decode(chosen, model.file.preprocessing)
     groups = find_duplicates(films).groups(films.manifest.patients)
-    seen = model.file.has_seen(films.digests)
-    if not new_patients:
-        seen |= model.file.has_seen(films.manifest.patients)
-    seen = np.isin(groups, groups[seen])
+    by_pixels = np.isin(groups, groups[model.file.has_seen(films.digests)])
+    by_id = np.isin(groups, groups[model.file.has_seen(films.manifest.patients)]) & (not new_patients)
+    seen = by_pixels | by_id
     if seen.all():
         raise PleuraError(
             f"{model.name} was fitted on every patient of {manifest.name} ({split}), so none is left. "
             "If these are other people whose ids happen to be the same, add --new-patients."
+        )
+    if doubtful := len(set(groups[by_id & ~by_pixels])):
+        say(
+            f"Left out by id alone: {count(doubtful, 'patient')}. "
+            "If they are other people with the same ids, add --new-patients."
         )
     left_out = {"images": int(seen.sum()), "patients": len(set(groups[seen]))}
     evaluation = measure(model, films.take(~seen), groups[~seen], split=split, left_out=left_out)

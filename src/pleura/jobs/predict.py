@@ -6,15 +6,15 @@ from pathlib import Path
 
 from pleura.imaging.reader import Source
 from pleura.inference.engine import workers
-from pleura.inference.model import Boxes, Inputs, Model, expand
+from pleura.inference.model import Boxes, Inputs, Model, expand, load
 from pleura.inference.results import Result
 from pleura.parallel import thread_map
-from pleura.reports.predictions import Drawn, draw, write_predictions
+from pleura.reports.predictions import Drawn, draw, prepare_overlays, write_predictions
 from pleura.storage import new_folder
 
 
 def report(
-    model: Model,
+    model: Model | str | os.PathLike[str],
     inputs: Inputs,
     *,
     out: str | os.PathLike[str],
@@ -22,6 +22,7 @@ def report(
     force: bool = False,
 ) -> list[Result]:
     """Predict, and write overlays, result tables and report.html to the folder `out`."""
+    model = model if isinstance(model, Model) else load(model)
     return list(stream_report(model, list(expand(inputs)), new_folder(out), boxes, force))
 
 
@@ -32,5 +33,6 @@ def stream_report(
         number, source = numbered
         return draw(folder, number, *model.examine(source, boxes, force))
 
+    prepare_overlays(folder)
     drawn = thread_map(work, enumerate(sources, 1), workers())
     return write_predictions(folder, drawn, model.name, model.card)

@@ -33,8 +33,7 @@ class ZNet(Classifier):
         with torch.autocast(activations.device.type, enabled=False):
             maps = self.prediction(activations)
             if self.pool_maps:
-                # The odds are the mean of exp(map). Its root keeps a finding's lesser sites in sight.
-                shares = (self.sharpness * maps).flatten(2).softmax(2).view_as(maps)
-                return log_sum_exp_pool(maps, self.sharpness), shares.sqrt()
+                # Only evidence above the image's average: the raw map would light up half the chest.
+                return log_sum_exp_pool(maps, self.sharpness), (maps - maps.mean((2, 3), keepdim=True)).relu()
             pooled = log_sum_exp_pool(activations, self.sharpness)
             return self.prediction(pooled[..., None, None]).flatten(1), maps

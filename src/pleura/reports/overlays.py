@@ -24,8 +24,8 @@ def film_picture(image: Image, longest_side: int) -> Pixels:
 
 def overlay(film: Pixels, finding: Finding) -> NDArray[Any]:
     """BGR, at the size of `film`."""
-    heat = finding.heatmap.pixels(max(film.shape))
-    heat = cv2.resize(heat, film.shape[::-1])  # the two may differ by a rounded pixel
+    # The two sizes may differ by a rounded pixel.
+    heat = cv2.resize(finding.heatmap.pixels(max(film.shape)), film.shape[::-1])
     colours, opacity = _palette()[:, :3], _palette()[:, 3:]
     dimmed = cv2.multiply(film, cv2.LUT(heat, ~opacity), scale=1 / 255)
     tints = (colours * (opacity / 255)).astype(np.uint8).T.copy()

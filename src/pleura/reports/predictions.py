@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import cv2
 
+from pleura.imaging.discovery import NOT_INPUTS
 from pleura.imaging.image import Image
 from pleura.inference.heatmaps import fitted
 from pleura.inference.results import Finding, Result
@@ -41,6 +42,17 @@ class Line(NamedTuple):
     overlays: tuple[tuple[str, float, str], ...]
 
 
+def prepare_overlays(folder: Path) -> None:
+    """Make their folder, marked so that no later search takes them for films."""
+    overlays = folder / "overlays"
+    if overlays.exists() and not (overlays / NOT_INPUTS).exists():
+        raise FileExistsError(f"{folder} already holds overlays; choose another folder")
+    for left_by_a_broken_run in overlays.glob("[0-9][0-9][0-9][0-9][0-9]*-*-[0-9][0-9]*-*.jpg"):
+        left_by_a_broken_run.unlink()
+    overlays.mkdir(exist_ok=True)
+    (overlays / NOT_INPUTS).touch()
+
+
 def draw(folder: Path, number: int, result: Result, image: Image | None) -> Drawn:
     """Write an overlay for each finding that has boxes. Numbers keep files of equal names apart."""
     if image is None or result.status != "ok":
@@ -50,7 +62,6 @@ def draw(folder: Path, number: int, result: Result, image: Image | None) -> Draw
     for index, finding in enumerate(result.findings, 1):
         if finding.boxes:
             name = f"{number:05}-{_slug(Path(result.path).stem)}-{index:02}-{_slug(finding.name)}.jpg"
-            (folder / "overlays").mkdir(exist_ok=True)
             (folder / "overlays" / name).write_bytes(jpeg(overlay(film, finding)))
             files[finding.name] = name
     overlays = tuple((f.name, f.probability, files.get(f.name, "")) for f in result.positives)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pleura.datasets.loading.columns import split_named, split_within, words
 from pleura.datasets.loading.labels import class_names, is_normal, tidy
-from pleura.datasets.loading.rows import merge_repeats, skip, strings, without_normal
+from pleura.datasets.loading.rows import merge_repeats, strings, without_normal
 from pleura.datasets.manifest import Manifest, Strings, TrueBox, class_key
 
 # Ids that any two sites could both have counted up to, unlike `nih-5`, a record number or a UID.
@@ -39,7 +39,7 @@ def renamed(manifest: Manifest, names: Mapping[str, str]) -> Manifest:
     }
     manifest = replace(manifest, classes=tuple(classes.values()), labels=labels, boxes=boxes)
     dropped = (labels.sum(axis=1) == 0) & manifest.exclusive
-    return skip(manifest, dropped, lambda path: f"{path} is of a class that was dropped")
+    return manifest.take(~dropped)
 
 
 def pooled(parts: Mapping[Path, Manifest]) -> Manifest:

@@ -9,6 +9,7 @@ from pleura.datasets.loading.layouts import chexpert, folders, mimic, nih, plain
 from pleura.datasets.loading.table import TABLES, NoLabelsError, Table, is_named, read_table, tables_named
 from pleura.datasets.manifest import Manifest, class_key
 from pleura.errors import PleuraError
+from pleura.storage import RESULT_NAMES
 
 PUBLIC = (nih, chexpert, mimic, rsna, vindr)
 # The tables that stand for their folder, whatever others lie beside them. The first that match are taken.
@@ -36,11 +37,13 @@ def read_data(path: Path, policy: Policy) -> dict[Path, Manifest]:
 def _read_labels(table: Table, policy: Policy) -> Manifest:
     layout = next((layout for layout in PUBLIC if layout.recognises(table)), plain)
     manifest: Manifest = layout.read(table, policy)
-    return manifest
+    return nih.with_known_patients(manifest) if layout is plain else manifest
 
 
 def _read_folder(folder: Path, policy: Policy) -> dict[Path, Manifest]:
     files = [*tables_named(folder, r"(?![.~]|.*submission).*"), *tables_named(folder / "annotations", r"\w+")]
+    if (folder / "report.html").exists():  # our own tables of results are no labels
+        files = [file for file in files if file.name not in RESULT_NAMES]
     main = next(filter(None, ([file for file in files if is_named(file, name)] for name in MAIN_TABLES)), [])
     parts, tables, refusals = {}, [], []
     for file in main or files:
@@ -70,4 +73,4 @@ def _read_folder(folder: Path, policy: Policy) -> dict[Path, Manifest]:
     if not len(by_folder):
         found = "images, but no class folders and no label table" if by_folder.skipped else "no images"
         raise PleuraError(f"{folder} holds {found}. Give a folder a class, or a table of path and label.")
-    return {folder: reduce(folders.with_patients, tables, by_folder)}
+    return {folder: nih.with_known_patients(reduce(folders.with_patients, tables, by_folder))}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pleura.datasets.loading import columns
 from pleura.datasets.loading.labels import from_names, tidy
-from pleura.datasets.loading.layouts import nih, plain
+from pleura.datasets.loading.layouts import plain
 from pleura.datasets.loading.matching import MASK_FOLDER, match_files, stem
 from pleura.datasets.loading.rows import strings
 from pleura.datasets.loading.table import Table
@@ -73,8 +73,6 @@ def _patients(files: Sequence[str], folders: Sequence[str]) -> list[str]:
             return f"kermany-{child[0]}"
         if named := PATIENT.search(f"{folder}/{file}"):
             return named[0]
-        if file.startswith("000") and (adult := nih.patient_of(file)):  # unlike a date, 20240131_001
-            return adult
         return folder if folder in numbered and len(numbered) >= MANY_FOLDERS else ""
 
     return list(map(patient, files, folders))

@@ -50,6 +50,21 @@ def read(table: Table, policy: Policy) -> Manifest:
     return replace(manifest, patients=strings(patient_of(path) or patient for path, patient in rows))
 
 
+def with_known_patients(manifest: Manifest) -> Manifest:
+    """In any other layout, films under their own names get their patients, unless it gives them other ids."""
+
+    def patient(path: str, given: str) -> str:
+        own = patient_of(path) if _film(path).startswith("000") else ""  # unlike a date, 20240131_001
+        return own if own and (not given or own == f"nih-{given.lstrip('0')}") else given
+
+    patients = list(map(patient, manifest.paths, manifest.patients))
+    # A number that became a public id in one row is that patient in all rows.
+    public = {
+        given: own for given, own in zip(manifest.patients, patients, strict=True) if given and own != given
+    }
+    return replace(manifest, patients=strings(public.get(name, name) for name in patients))
+
+
 def patient_of(path: str) -> str:
     """`nih-5` for `00000005_003.png`; empty for any other kind of name."""
     return f"nih-{int(film[:8])}" if (film := _film(path)) else ""
