@@ -53,7 +53,8 @@ def print_figures(metrics: dict[str, Any]) -> None:
     table.add_section()
     add(f"Mean of {metrics['mean']['classes']}", "", metrics["mean"], "bold")
     if not all(figures["reliable"] for figures in metrics["classes"].values()):
-        add(f"Mean of {metrics['mean_assessed']['classes']} assessed", "", metrics["mean_assessed"], "bold")
+        if assessed := metrics["mean_assessed"]["classes"]:
+            add(f"Mean of {assessed} assessed", "", metrics["mean_assessed"], "bold")
         table.caption = "* Not assessed: never called positive."
     terminal.print("", table, "")
 
@@ -61,7 +62,7 @@ def print_figures(metrics: dict[str, Any]) -> None:
         terminal.print(f"Classed rightly: {_with_interval(one_label['accuracy'])}")
         terminal.print(f"Balanced accuracy: {_with_interval(one_label['balanced_accuracy'])}")
     for shortcut in metrics.get("shortcuts", []):
-        terminal.print(shortcut["summary"])
+        terminal.print(f"On the test split: {shortcut['summary']}")
     if boxes := metrics.get("boxes"):
         terminal.print("", _box_table(boxes), "")
 

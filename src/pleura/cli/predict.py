@@ -75,7 +75,7 @@ def predict(
     if statuses["ok"] and loaded.not_assessed:
         say(f"This model does not assess {', '.join(loaded.not_assessed)}.")
     say(NOTICE)
-    if statuses["refused"]:
+    if statuses["refused"] and not force:
         say("--force scores refused images anyway.")
     if out:
         say(f"Report: {out / 'report.html'}")

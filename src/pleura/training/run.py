@@ -136,11 +136,12 @@ def _check_parts(manifest: Manifest, training: Films, validation: Films, test: F
 def _announce(manifest: Manifest, splits: Strings, groups: Rows) -> None:
     kind = "one an image" if manifest.exclusive else "any number an image"
     say(f"{manifest.name}: {len(manifest):,} images, {len(manifest.classes)} classes, {kind}")
+    unit = "patients" if (manifest.patients != "").all() else "groups"
     for part in PARTS:
         rows = splits == part
         absent = np.array(manifest.classes)[~(manifest.labels[rows] == 1).any(axis=0)]
         lacking = f"; none has {', '.join(absent)}" if len(absent) else ""
-        say(f"  {part:5} {rows.sum():7,} images of {len(set(groups[rows])):,} patients{lacking}")
+        say(f"  {part:5} {rows.sum():7,} images of {len(set(groups[rows])):,} {unit}{lacking}")
     if LEAKED in splits:
         say(
             f"  Left out: {(splits == LEAKED).sum():,} images whose patient or picture is in an earlier split"
