@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Strings = NDArray[np.object_]
 Rows = NDArray[np.intp]
 
+NORMAL = frozenset(("no finding", "no findings", "nofinding", "no-finding", "normal", "none", "healthy"))
+
 
 class TrueBox(NamedTuple):
     """Where a reader marked a finding, in the file's own pixels."""
@@ -55,6 +57,11 @@ class Manifest:
     def __len__(self) -> int:
         return len(self.paths)
 
+    @property
+    def has_patient_ids(self) -> bool:
+        """For every row."""
+        return bool((self.patients != "").all())
+
     def take(self, rows: NDArray[Any]) -> Self:
         """The rows given by index or by mask."""
         return replace(
@@ -70,3 +77,7 @@ class Manifest:
 def class_key(name: str) -> str:
     """Names with the same key are one class: `Pleural_Thickening` and `pleural thickening`."""
     return " ".join(name.replace("_", " ").casefold().split())
+
+
+def is_normal(name: str) -> bool:
+    return class_key(name) in NORMAL

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from pleura.datasets.cache import Films
-from pleura.datasets.loading.labels import is_normal
-from pleura.datasets.manifest import Manifest, Rows, class_key
+from pleura.datasets.manifest import Manifest, Rows, class_key, is_normal
 from pleura.errors import PleuraError
 from pleura.evaluation.bootstrap import Bootstrap
 from pleura.evaluation.localisation import Case, box_metrics
@@ -78,7 +77,7 @@ def measure(
         "split": split,
         "images": len(films),
         "patients": len(set(groups)),
-        "patient_ids": bool((manifest.patients != "").all()),
+        "patient_ids": manifest.has_patient_ids,
         "left_out": left_out or {"images": 0, "patients": 0},
         "skipped": [skipped._asdict() for skipped in manifest.skipped],
         "would_be_refused": manifest.paths[list(refused)].tolist(),

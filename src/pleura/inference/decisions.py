@@ -1,5 +1,6 @@
 """From logits to calibrated probabilities and decisions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,6 +27,10 @@ class Calibration:
     offsets: list[float]
     thresholds: list[float]
     reliable: list[bool]
+
+    def not_assessed(self, classes: Sequence[str]) -> list[str]:
+        """The classes on which validation could not show the model to beat chance."""
+        return [name for name, reliable in zip(classes, self.reliable, strict=True) if not reliable]
 
     def decide(self, logits: ArrayLike) -> Decisions:
         probabilities = activate(np.asarray(logits, np.float64) * self.slopes + self.offsets, self.exclusive)

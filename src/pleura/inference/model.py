@@ -51,7 +51,7 @@ class Model:
     @property
     def not_assessed(self) -> list[str]:
         """The classes on which validation could not show the model to beat chance."""
-        return [name for name, ok in zip(self.classes, self.file.calibration.reliable, strict=True) if not ok]
+        return self.file.calibration.not_assessed(self.classes)
 
     @property
     def card(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from pleura.datasets.cache import decode
 from pleura.datasets.checks.duplicates import find_duplicates
 from pleura.datasets.loading import Data, load_data
-from pleura.datasets.loading.labels import is_normal
+from pleura.datasets.manifest import is_normal
 from pleura.datasets.splits import PARTS
 from pleura.errors import PleuraError
 from pleura.evaluation.scoring import Evaluation, measure, shared_classes

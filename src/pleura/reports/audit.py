@@ -10,7 +10,6 @@ from pleura.datasets.checks.audit import Aspect, Audit
 from pleura.datasets.manifest import Rows
 from pleura.reports.page import jpeg_uri, write_page
 from pleura.storage import write_json
-from pleura.wording import count
 
 GROUPS_SHOWN = 24
 SETS_SHOWN = 8
@@ -49,7 +48,6 @@ def write_audit(folder: Path, audit: Audit) -> None:
         folder / "report.html",
         "audit.html",
         facts=facts,
-        count=count,
         rows_shown=ROWS_SHOWN,
         copies=[group(rows) for rows in worst_first[:GROUPS_SHOWN]],
         neighbours=[group(rows) for rows in largest_first[:SETS_SHOWN]],

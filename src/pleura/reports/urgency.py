@@ -1,5 +1,6 @@
 """The order of a worklist."""
 
+from pleura.datasets.manifest import is_normal
 from pleura.inference.results import Result
 
 # How soon a finding needs a reader, by words in its name. A class that is not named here weighs 1.
@@ -10,12 +11,11 @@ WEIGHTS = {
         *("mass", "nodule", "cancer", "tumo", "malignant"),
     ),
 }
-ALL_CLEAR = ("normal", "no finding", "healthy", "negative", "none")
 
 
 def weight(finding: str) -> int:
     name = finding.casefold().replace("_", " ").replace("-", " ")
-    if name in ALL_CLEAR or name.startswith(("no ", "non ", "not ")):
+    if is_normal(finding) or name == "negative" or name.startswith(("no ", "non ", "not ")):
         return 0
     return next((value for value, words in WEIGHTS.items() if any(word in name for word in words)), 1)
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
+from pleura.datasets.checks.shortcuts import chance_spread
 from pleura.datasets.manifest import Rows
 from pleura.evaluation.bootstrap import Bootstrap, estimate
 from pleura.evaluation.metrics import ranking_metrics
@@ -31,7 +32,7 @@ def calibrate(
             return False
         auroc, low, _ = estimate(ranking_metrics(truth, scores, bootstrap)["auroc"])
         # Resampling a few patients gives too narrow an interval, so the rank test must agree.
-        by_luck = 1.96 * np.sqrt((ill + well + 1) / (12 * ill * well))
+        by_luck = 1.96 * chance_spread(ill, well)
         return bool(auroc and low and min(low, auroc - by_luck) > 0.5)
 
     reliable = [beats_chance(*columns) for columns in zip(labels.T, probabilities.T, strict=True)]

@@ -52,14 +52,12 @@ def _limits(recipe: Recipe, manifest: Manifest, images: int, calibration: Calibr
         f"It sees images at {recipe.size} px, so fine detail is lost. Heat maps and boxes are coarse, and "
         "were learned without any box: they show what moved the score, which may be a tube or a marker.",
     ]
-    if unreliable := [
-        name for name, ok in zip(manifest.classes, calibration.reliable, strict=True) if not ok
-    ]:
+    if unreliable := calibration.not_assessed(manifest.classes):
         limits.append(
             f"Validation could not show it to beat chance on {', '.join(unreliable)}. "
             "These are not assessed, and never called positive."
         )
-    if not (manifest.patients != "").all():
+    if not manifest.has_patient_ids:
         limits.append(
             "Some images had no patient id. Copies and near-identical slices were kept in one split, but "
             "other images of one patient may be in two, which flatters the figures."

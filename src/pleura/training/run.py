@@ -78,7 +78,7 @@ def train(
     network, history = Trainer(network, plan, training, device).fit(validation)
     say(f"Keeping epoch {best_epoch(history).number}; exporting and calibrating it")
     shipped = ship(network, validation, groups[splits == "val"], plan.threshold)
-    if unreliable := np.array(manifest.classes)[np.logical_not(shipped.calibration.reliable)].tolist():
+    if unreliable := shipped.calibration.not_assessed(manifest.classes):
         say(
             f"Not assessed, as {len(validation):,} validation images cannot show the model to beat chance: "
             f"{', '.join(unreliable)}. More data, epochs or --set validation=SHARE may change that."
@@ -136,7 +136,7 @@ def _check_parts(manifest: Manifest, training: Films, validation: Films, test: F
 def _announce(manifest: Manifest, splits: Strings, groups: Rows) -> None:
     kind = "one an image" if manifest.exclusive else "any number an image"
     say(f"{manifest.name}: {len(manifest):,} images, {len(manifest.classes)} classes, {kind}")
-    unit = "patients" if (manifest.patients != "").all() else "groups"
+    unit = "patients" if manifest.has_patient_ids else "groups"
     for part in PARTS:
         rows = splits == part
         absent = np.array(manifest.classes)[~(manifest.labels[rows] == 1).any(axis=0)]

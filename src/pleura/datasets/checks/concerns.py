@@ -7,7 +7,7 @@ import numpy as np
 
 from pleura.datasets.checks.audit import Audit, Finding
 from pleura.datasets.checks.cues import origins
-from pleura.datasets.loading.labels import is_normal
+from pleura.datasets.manifest import is_normal
 from pleura.datasets.splits import leak_groups
 from pleura.wording import count
 

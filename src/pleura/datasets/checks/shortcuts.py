@@ -65,6 +65,11 @@ def cross_validated_shortcuts(films: Films, groups: Rows) -> list[Shortcut]:
     return _measure(films.take(rows), group, [fold == each for each in np.unique(fold)])
 
 
+def chance_spread(sick: int, well: int) -> float:
+    """The standard deviation of a guesser's AUROC on this many patients (Mann-Whitney)."""
+    return float(np.sqrt((sick + well + 1) / (12 * sick * well)))
+
+
 def _sample(rows: Rows, most: int) -> Rows:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
@@ -102,8 +107,7 @@ def _judged(
         if pairs:
             by_class[name] = float(wins / pairs)
             sick, well = (len(set(groups[scored & (labels == outcome)])) for outcome in (1, 0))
-            luck = np.sqrt((sick + well + 1) / (12 * sick * well))
-            if by_class[name] >= max(CLEAR_AUROC, 0.5 + CLEAR_STANDARD_ERRORS * luck):
+            if by_class[name] >= max(CLEAR_AUROC, 0.5 + CLEAR_STANDARD_ERRORS * chance_spread(sick, well)):
                 clear.append(name)
     if not by_class:
         return None

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pleura.datasets.loading.columns import NOT_GIVEN, is_metadata
 from pleura.datasets.loading.table import Table
-from pleura.datasets.manifest import class_key
+from pleura.datasets.manifest import class_key, is_normal
 from pleura.errors import PleuraError
 
 YES, NO, UNCERTAIN, BLANK = 1, 0, -1, -2
@@ -30,7 +30,6 @@ PLAINLY = {
     ord("\N{MINUS SIGN}"): "-",
 }
 MEANINGS = {"mask": np.nan, "negative": 0.0, "positive": 1.0}
-NORMAL = frozenset(("no finding", "no findings", "nofinding", "no-finding", "normal", "none", "healthy"))
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,6 @@ class Labels(NamedTuple):
     classes: tuple[str, ...]
     values: NDArray[np.float32]
     """(table rows, classes)."""
-
-
-def is_normal(name: str) -> bool:
-    return class_key(name) in NORMAL
 
 
 def class_names(names: Iterable[str]) -> dict[str, str]:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.datasets.loading.columns import split_named, split_within, words
-from pleura.datasets.loading.labels import class_names, is_normal, tidy
+from pleura.datasets.loading.labels import class_names, tidy
 from pleura.datasets.loading.rows import merge_repeats, strings, without_normal
-from pleura.datasets.manifest import Manifest, Strings, TrueBox, class_key
+from pleura.datasets.manifest import Manifest, Strings, TrueBox, class_key, is_normal
 
 # Ids that any two sites could both have counted up to, unlike `nih-5`, a record number or a UID.
 SERIAL = re.compile(r"([a-z]{0,2}|pat|pid|sub|subj|patient|subject|person|case|block)[ _-]?\d{1,6}")

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.datasets.loading.labels import is_normal
-from pleura.datasets.manifest import Manifest, Skipped, Strings
+from pleura.datasets.manifest import Manifest, Skipped, Strings, is_normal
 
 
 def strings(values: Iterable[str]) -> Strings:

@@ -16,7 +16,6 @@ from pleura.datasets.loading.labels import (
     finding_columns,
     from_columns,
     from_names,
-    is_normal,
     mark,
     split_names,
     tidy,
@@ -24,7 +23,7 @@ from pleura.datasets.loading.labels import (
 from pleura.datasets.loading.matching import match_files, stem
 from pleura.datasets.loading.rows import keep_classes, merge_repeats, settle_names, strings
 from pleura.datasets.loading.table import NoLabelsError, Table
-from pleura.datasets.manifest import Manifest, Skipped, Strings, class_key
+from pleura.datasets.manifest import Manifest, Skipped, Strings, class_key, is_normal
 
 NOT_KNOWN = columns.NOT_GIVEN | {"unknown", "none", "?"}
 SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
