@@ -22,8 +22,8 @@ from pleura.datasets.checks.duplicates import find_duplicates
 from pleura.datasets.loading import load_data
 from pleura.datasets.splits import leak_groups
 from pleura.imaging.discovery import image_files
-from pleura.imaging.preprocessing import Preprocessing
 from pleura.parallel import cores, thread_map
+from pleura.preprocessing.chain import Preprocessing
 
 CLEANVISION = "import sys, cleanvision; cleanvision.Imagelab(sys.argv[1]).find_issues(verbose=False)"
 COPIES_A_CHANGE = 100

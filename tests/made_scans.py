@@ -5,7 +5,7 @@ import numpy as np
 
 from pleura.datasets.cache import decode
 from pleura.datasets.manifest import Manifest
-from pleura.imaging.preprocessing import Preprocessing
+from pleura.preprocessing.chain import Preprocessing
 
 SIDE = 256
 Y, X = np.mgrid[:SIDE, :SIDE] / SIDE

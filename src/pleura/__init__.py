@@ -17,7 +17,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "audit": "jobs.audit",
     "evaluate": "jobs.evaluate",
-    "load": "inference.model",
+    "load": "inference.loading",
     "read": "imaging.reader",
     "report": "jobs.predict",
     "train": "training.run",
@@ -39,7 +39,8 @@ if TYPE_CHECKING:
     from pleura.imaging.image import Image, UnreadableError, Volume
     from pleura.imaging.reader import read
     from pleura.inference.heatmaps import Box
-    from pleura.inference.model import Model, load
+    from pleura.inference.loading import load
+    from pleura.inference.model import Model
     from pleura.inference.results import Finding, Result
     from pleura.jobs.audit import audit
     from pleura.jobs.evaluate import evaluate

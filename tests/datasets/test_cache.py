@@ -4,8 +4,8 @@ import phantoms
 
 from pleura.datasets import cache
 from pleura.datasets.loading import load_data
-from pleura.imaging.preprocessing import Preprocessing
 from pleura.imaging.reader import read_image
+from pleura.preprocessing.chain import Preprocessing
 
 
 def test_only_new_or_changed_images_and_settings_are_decoded(tmp_path, monkeypatch):

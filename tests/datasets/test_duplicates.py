@@ -8,7 +8,7 @@ from pleura.datasets.checks.duplicates import find_duplicates
 from pleura.datasets.checks.nearest import leaves
 from pleura.datasets.loading import load_data
 from pleura.datasets.splits import leak_groups
-from pleura.imaging.preprocessing import Preprocessing
+from pleura.preprocessing.chain import Preprocessing
 
 CHANGES = [
     lambda image: image,

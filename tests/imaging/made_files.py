@@ -7,8 +7,8 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 
 from pleura.imaging.image import UnreadableError
-from pleura.imaging.preprocessing import Preprocessing
 from pleura.imaging.reader import read
+from pleura.preprocessing.chain import Preprocessing
 
 
 def make_film(height=150, width=120):

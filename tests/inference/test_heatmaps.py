@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from pleura.imaging.image import Image
-from pleura.imaging.preprocessing import Preprocessing
 from pleura.inference.heatmaps import TIGHT, WIDE, HeatMap
+from pleura.preprocessing.chain import Preprocessing
 
 
 def heatmap_of(pixels, preprocessing):

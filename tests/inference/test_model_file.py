@@ -36,7 +36,7 @@ def test_damaged_foreign_and_newer_files_get_a_clear_error(trained, tmp_path):
     with pytest.raises(PleuraError, match="checksum"):
         ModelFile.open(rewritten(whole, file, "network.onnx", lambda graph: graph[:-1]))
     with pytest.raises(PleuraError, match="needs a newer Pleura"):
-        ModelFile.open(rewritten(whole, file, "format.json", lambda _: json.dumps({"version": 2})))
+        ModelFile.open(rewritten(whole, file, "format.json", lambda _: json.dumps({"version": 99})))
     with pytest.raises(PleuraError, match="There is no model file"):
         ModelFile.open(tmp_path / "absent.pleura")
 

@@ -46,7 +46,8 @@ def predict(
 ) -> None:
     """Findings, heat maps and boxes for images."""
     from pleura.cli.findings import print_brief, print_in_full
-    from pleura.inference.model import expand, load
+    from pleura.inference.loading import load
+    from pleura.inference.model import expand
     from pleura.reports.tables import ResultWriter, csv_writer, jsonl_writer
     from pleura.storage import new_folder
 

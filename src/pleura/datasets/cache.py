@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 
 from pleura.datasets.manifest import Manifest, Skipped, Strings
 from pleura.errors import PleuraError
+from pleura.imaging.canvas import Canvas, Pixels
 from pleura.imaging.image import UnreadableError
-from pleura.imaging.preprocessing import Canvas, Pixels, Preprocessing
 from pleura.imaging.reader import read_image
 from pleura.parallel import thread_map
+from pleura.preprocessing.chain import Preprocessing
 from pleura.progress import track
 
 DECODING_VERSION = 1  # raise it when a reader or the preprocessing gives other pixels

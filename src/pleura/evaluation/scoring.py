@@ -7,12 +7,12 @@ import numpy as np
 
 from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Manifest, Rows, class_key, is_normal
+from pleura.engine import workers
 from pleura.errors import PleuraError
 from pleura.evaluation.bootstrap import Bootstrap
 from pleura.evaluation.localisation import Case, box_metrics
 from pleura.evaluation.metrics import Scores, class_metrics, one_label_metrics
-from pleura.imaging.preprocessing import Canvas
-from pleura.inference.engine import workers
+from pleura.imaging.canvas import Canvas
 from pleura.inference.model import Model
 from pleura.parallel import thread_map
 from pleura.progress import track
@@ -50,7 +50,7 @@ def measure(
     def score(numbered: tuple[int, Canvas]) -> tuple[list[float], list[bool], bool, list[Case]]:
         row, canvas = numbered
         verdict = model.guard.check(canvas)
-        every = model.findings(canvas, verdict.pose, boxes=None)
+        every = model.findings(model.reading(manifest.paths[row], canvas, verdict.pose), boxes=None)
         findings = [every[index] for index in shared]
         cases, size = [], np.tile(films.sizes[row], 2)
         marked = manifest.boxes.get(manifest.paths[row], [])

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.imaging.preprocessing import Canvas, Pixels, resize, stretch
-from pleura.inference.engine import Engine
+from pleura.engine import Engine
+from pleura.imaging.canvas import Canvas, Pixels, resize, stretch
 
 THUMBNAIL_SIDE = 48
 LEAST_FIT_TO_CORRECT = -0.15  # turning or inverting an image takes more certainty than letting it through

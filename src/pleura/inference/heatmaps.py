@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.imaging.preprocessing import Pixels, Rect, stretch
+from pleura.imaging.canvas import Pixels, Rect, stretch
 
 WIDE, TIGHT = 60, 180  # Z-Net's thresholds on the map scaled to 0..255
 BOXING_SIDE = 224  # boxes are found at this resolution: far finer than any class map

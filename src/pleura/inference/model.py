@@ -1,31 +1,43 @@
 """A model ready to predict."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Any, Literal, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pleura.engine import FULL_PRECISION, Engine, reduced_precisions, workers
 from pleura.errors import PleuraError
+from pleura.imaging.canvas import Canvas
 from pleura.imaging.discovery import find_inputs
-from pleura.imaging.image import Image, Series, UnreadableError
-from pleura.imaging.preprocessing import Canvas
+from pleura.imaging.image import Image, Series, UnreadableError, Volume
 from pleura.imaging.reader import Source, read
-from pleura.inference.engine import FULL_PRECISION, Engine, reduced_precisions, workers
 from pleura.inference.guard import Guard, Pose, Verdict
 from pleura.inference.heatmaps import HeatMap
-from pleura.inference.model_file import DEFAULT_MODEL, ModelFile
-from pleura.inference.results import Finding, Result
+from pleura.inference.model_file import ModelFile
+from pleura.inference.results import Finding, Outline, Result, SimilarCase
 from pleura.parallel import thread_map
 
 Boxes = Literal["positive", "all"]
 Inputs = Source | Iterable[Source]
 
+_ONE_VOLUME = threading.Lock()  # a volume takes every core, and much memory
 
-def load(model: str | os.PathLike[str] = DEFAULT_MODEL, *, full_precision: bool = False) -> "Model":
-    """A bundled model by name, a model file, or the run folder that holds one."""
-    return Model(ModelFile.open(model), full_precision=full_precision)
+
+@dataclass(frozen=True)
+class Reading:
+    """What a model makes of one image, before calibration. It lies as the file does."""
+
+    logits: NDArray[np.floating[Any]]
+    heatmaps: list[HeatMap]
+    similar: list[SimilarCase] = field(default_factory=list)
+    outlines: list[Outline] = field(default_factory=list)
+    note: str | None = None
 
 
 class Model:
@@ -68,42 +80,62 @@ class Model:
         """Like `predict`, but yields each result as it comes."""
         return thread_map(lambda one: self.examine(one, boxes, force)[0], expand(inputs), workers())
 
-    def examine(self, source: Source, boxes: Boxes, force: bool) -> tuple[Result, Image | None]:
-        """The result for one input, and its image where it has one."""
+    def for_volumes(self) -> "Model":
+        """The model that answers for volumes."""
+        return self
+
+    def examine(self, source: Source, boxes: Boxes, force: bool) -> tuple[Result, Image | Volume | None]:
+        """The result for one input, and its image or volume where it has one."""
         if boxes not in ("positive", "all"):
             raise PleuraError(f'boxes is "positive" or "all", not {boxes!r}')
         path = _label(source)
         try:
-            image = None if isinstance(source, Series) else read(source)
+            with _ONE_VOLUME if isinstance(source, Series) else nullcontext():
+                image = read(source)
         except UnreadableError as error:
             return Result(path, "error", self.name, reason=str(error)), None
-        if not isinstance(image, Image):
-            reason = "This is a volume, such as a CT series; the model takes single images."
-            return Result(path, "refused", self.name, reason=reason), None
+        if isinstance(image, Image):
+            return self.examine_image(path, image, boxes, force), image
+        with _ONE_VOLUME:
+            return self.for_volumes().examine_volume(path, image, boxes, force), image
 
+    def examine_image(self, path: str, image: Image, boxes: Boxes | None, force: bool) -> Result:
         canvas = self.file.preprocessing(image)
         verdict = self.guard.check(canvas)
         if verdict.refusal and not force:
-            return Result(
-                path, "refused", self.name, image.width, image.height, reason=verdict.refusal
-            ), image
-        findings = self.findings(canvas, Pose() if force else verdict.pose, boxes)
+            return Result(path, "refused", self.name, image.width, image.height, reason=verdict.refusal)
+        reading = self.reading(image, canvas, Pose() if force else verdict.pose)
         return Result(
-            path, "ok", self.name, image.width, image.height, findings, note=_note(verdict, force)
-        ), image
+            *(path, "ok", self.name, image.width, image.height, self.findings(reading, boxes)),
+            note=" ".join(filter(None, [_note(verdict, force), reading.note])) or None,
+            outlines=reading.outlines,
+            similar=reading.similar,
+        )
 
-    def findings(self, canvas: Canvas, pose: Pose, boxes: Boxes | None) -> list[Finding]:
-        """Score a canvas that lies in the given pose. Maps and boxes lie as the file does."""
-        preprocessing, calibration = self.file.preprocessing, self.file.calibration
-        [logits], [maps] = self._engine(preprocessing.network_input(pose.undo(canvas).pixels)[None, None])
+    def examine_volume(self, path: str, volume: Volume, boxes: Boxes, force: bool) -> Result:
+        reason = "This is a volume, such as a CT series; the model takes single images."
+        return Result(path, "refused", self.name, reason=reason)
+
+    def reading(self, source: Source, canvas: Canvas, pose: Pose) -> Reading:
+        """Score an image that lies in the given pose. `source` is for kinds that need more than a canvas."""
+        preprocessing = self.file.preprocessing
+        pixels = preprocessing.network_input(preprocessing.enhance(pose.undo(canvas)))
+        [logits], [maps], *further = self._engine(pixels[None, None])
         maps = np.ascontiguousarray(np.rot90(maps, pose.turns, axes=(1, 2)))
         view = preprocessing.field_of_view(canvas.width, canvas.height)
-        decisions = (column.tolist() for column in calibration.decide(logits))
+        heatmaps = [HeatMap(values, view, canvas.width, canvas.height) for values in maps]
+        return Reading(logits, heatmaps, self._similar(further))
+
+    def _similar(self, outputs: list[NDArray[Any]]) -> list[SimilarCase]:
+        return []
+
+    def findings(self, reading: Reading, boxes: Boxes | None) -> list[Finding]:
+        calibration = self.file.calibration
+        decisions = (column.tolist() for column in calibration.decide(reading.logits))
         findings = []
-        for name, reliable, values, probability, threshold, positive in zip(
-            self.classes, calibration.reliable, maps, *decisions, strict=True
+        for name, reliable, heatmap, probability, threshold, positive in zip(
+            self.classes, calibration.reliable, reading.heatmaps, *decisions, strict=True
         ):
-            heatmap = HeatMap(values, view, canvas.width, canvas.height)
             boxed = heatmap.boxes() if boxes == "all" or (boxes and positive) else []
             findings.append(Finding(name, probability, threshold, positive, reliable, heatmap, boxed))
         return findings

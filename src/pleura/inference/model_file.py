@@ -8,22 +8,26 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import PleuraError
-from pleura.imaging.preprocessing import Preprocessing
 from pleura.inference.decisions import Calibration
 from pleura.inference.guard import GuardRules
+from pleura.preprocessing.chain import Preprocessing
 from pleura.storage import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_BYTES = 2**31  # ONNX's own limit
 BUNDLED = Path(__file__).parents[1] / "models"
 DEFAULT_MODEL = "chest-xray"
+VOLUME_MODEL = "ct-nodule"
 _MEMBERS = ("model.json", "network.onnx", "guard.onnx", "seen.bin")
+_PARTS = "parts/"
+
+Kind = Literal["network", "graph", "lesion", "nodules"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,12 @@ class ModelFile:
     guard: bytes = field(repr=False)
     seen: bytes = field(repr=False)
     """Fingerprints of the patients and images that the model was fitted on."""
+    kind: Kind = "network"
+    """How the network and the parts make a result."""
+    parts: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """What that kind needs besides, by file name."""
+    path: Path | None = field(default=None, compare=False, repr=False)
+    """Where it was opened from. It is not stored."""
 
     def has_seen(self, keys: Iterable[str]) -> NDArray[np.bool_]:
         """For each patient id or image digest, whether the model was fitted on it."""
@@ -49,9 +59,10 @@ class ModelFile:
     def save(self, path: Path) -> None:
         description = asdict(self)
         blobs = [description.pop(name) for name in ("network", "guard", "seen")]
+        del description["parts"], description["path"]
         members = dict(
             zip(_MEMBERS, [json.dumps(description, allow_nan=False).encode(), *blobs], strict=True)
-        )
+        ) | {_PARTS + name: self.parts[name] for name in sorted(self.parts)}
         header = {"format": "pleura", "version": FORMAT_VERSION, "sha256": _checksum(members.values())}
         with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
             for name, content in {"format.json": json.dumps(header).encode(), **members}.items():
@@ -62,11 +73,13 @@ class ModelFile:
         """A bundled model by name, a model file, or the run folder that holds one."""
         path = _locate(os.fspath(model))
         try:
-            text, network, guard, seen = _checked_members(path)
+            members = _checked_members(path)
+            text, network, guard, seen = (members.pop(name) for name in _MEMBERS)
             description = json.loads(text)
-            parts = {"preprocessing": Preprocessing, "calibration": Calibration, "guard_rules": GuardRules}
-            description |= {name: kind(**description[name]) for name, kind in parts.items()}
-            return cls(**description, network=network, guard=guard, seen=seen)
+            types = {"preprocessing": Preprocessing, "calibration": Calibration, "guard_rules": GuardRules}
+            description |= {name: kind(**description[name]) for name, kind in types.items()}
+            parts = {name.removeprefix(_PARTS): content for name, content in members.items()}
+            return cls(**description, network=network, guard=guard, seen=seen, parts=parts, path=path)
         except PleuraError:
             raise
         except (
@@ -104,15 +117,16 @@ def _locate(model: str) -> Path:
     return path
 
 
-def _checked_members(path: Path) -> list[bytes]:
+def _checked_members(path: Path) -> dict[str, bytes]:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
             raise ValueError("it unpacks to more than 2 GiB")
         header = json.loads(archive.read("format.json"))
         if header["version"] > FORMAT_VERSION:
             raise PleuraError(f"{path} has format version {header['version']}: it needs a newer Pleura")
-        members = [archive.read(name) for name in _MEMBERS]
-    if _checksum(members) != header["sha256"]:
+        parts = sorted(name for name in archive.namelist() if name.startswith(_PARTS))
+        members = {name: archive.read(name) for name in (*_MEMBERS, *parts)}
+    if _checksum(members.values()) != header["sha256"]:
         raise ValueError("its checksum does not match")
     return members
 

@@ -1,9 +1,45 @@
 """What a model says about one input."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pleura.inference.heatmaps import Box, HeatMap
+
+
+class SliceBox(NamedTuple):
+    """A box on one slice of a volume, in that slice's pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+    score: float
+    slice: int
+    """Counted from 0 at the feet."""
+    z_mm: float
+    diameter_mm: float
+    position_mm: tuple[float, float, float]
+    """Its centre in the patient's coordinates: left, back, head."""
+    malignancy: float | None = None
+    """For a nodule, the probability that it is malignant."""
+
+
+class Outline(NamedTuple):
+    """A segmented lesion's contour."""
+
+    points: list[tuple[int, int]]
+    """(x, y) in the file's own pixels."""
+    slice: int | None = None
+
+
+class SimilarCase(NamedTuple):
+    """A training image that a graph model linked the input to."""
+
+    label: str
+    similarity: float
+    """The cosine of their features."""
+    path: str | None = None
+    """None unless the run's data is at hand."""
 
 
 @dataclass(frozen=True)
@@ -15,8 +51,12 @@ class Finding:
     reliable: bool
     """False where validation could not show the model to beat chance: the finding is not assessed."""
     heatmap: HeatMap = field(repr=False)
-    boxes: list[Box] = field(repr=False)
+    boxes: list[Box] | list[SliceBox] = field(repr=False)
     """Best first. Empty unless the finding is positive or all boxes were asked for."""
+    slice: int | None = None
+    """In a volume, the slice that the heat map lies on."""
+    slice_probabilities: list[float | None] | None = field(default=None, repr=False)
+    """Where a volume was scored slice by slice: for each, or None for one that the guard refused."""
 
     @property
     def decision(self) -> str:
@@ -31,6 +71,7 @@ class Finding:
             "reliable": self.reliable,
             "boxes": [box._asdict() for box in self.boxes],
             **({"heatmap": self.heatmap.to_dict()} if self.boxes else {}),
+            **_given(slice=self.slice, slice_probabilities=self.slice_probabilities),
         }
 
 
@@ -47,6 +88,11 @@ class Result:
     """Why the input was refused or could not be read."""
     note: str | None = None
     """What the input guard put right, or what it would have refused but for `force`."""
+    slices: int | None = None
+    """A volume's number of slices."""
+    outlines: list[Outline] = field(default_factory=list, repr=False)
+    similar: list[SimilarCase] = field(default_factory=list, repr=False)
+    """The most similar first."""
 
     def __getitem__(self, name: str) -> Finding:
         if self.status != "ok":
@@ -68,10 +114,18 @@ class Result:
         return {
             "path": self.path,
             "status": self.status,
-            **({"reason": self.reason} if self.reason else {}),
-            **({"note": self.note} if self.note else {}),
+            **_given(reason=self.reason, note=self.note),
             "width": self.width,
             "height": self.height,
             "model": self.model,
             "findings": [finding.to_dict() for finding in self.findings],
+            **_given(
+                slices=self.slices,
+                outlines=[outline._asdict() for outline in self.outlines] or None,
+                similar=[case._asdict() for case in self.similar] or None,
+            ),
         }
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}

@@ -9,7 +9,7 @@ from pleura.datasets.checks.examination import examine
 from pleura.datasets.loading import Data, load_data
 from pleura.datasets.loading.unlabelled import unlabelled
 from pleura.errors import PleuraError
-from pleura.imaging.preprocessing import Preprocessing
+from pleura.preprocessing.chain import Preprocessing
 from pleura.storage import new_folder
 
 

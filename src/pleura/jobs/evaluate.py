@@ -13,7 +13,8 @@ from pleura.datasets.manifest import is_normal
 from pleura.datasets.splits import PARTS
 from pleura.errors import PleuraError
 from pleura.evaluation.scoring import Evaluation, measure, shared_classes
-from pleura.inference.model import Model, load
+from pleura.inference.loading import load
+from pleura.inference.model import Model
 from pleura.progress import say
 from pleura.storage import new_folder
 from pleura.wording import count

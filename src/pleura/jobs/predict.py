@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pleura.engine import workers
 from pleura.imaging.reader import Source
-from pleura.inference.engine import workers
-from pleura.inference.model import Boxes, Inputs, Model, expand, load
+from pleura.inference.loading import load
+from pleura.inference.model import Boxes, Inputs, Model, expand
 from pleura.inference.results import Result
 from pleura.parallel import thread_map
 from pleura.reports.predictions import Drawn, draw, prepare_overlays, write_predictions

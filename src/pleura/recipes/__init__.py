@@ -1,16 +1,19 @@
 """Named combinations of preprocessing, network and schedule."""
 
+from importlib import import_module
+
 from pleura.errors import PleuraError
 from pleura.recipes.settings import Recipe
-from pleura.recipes.znet import ZNetRecipe
 
-RECIPES: dict[str, type[Recipe]] = {
-    "auto": ZNetRecipe,  # the best that there is for any data
-    "znet": ZNetRecipe,
+RECIPES = {
+    "auto": ("znet", "ZNetRecipe"),  # the best that there is for any data
+    "znet": ("znet", "ZNetRecipe"),
+    "dgcnn": ("dgcnn", "DualGraphRecipe"),
 }
 
 
 def find_recipe(name: str) -> type[Recipe]:
     if name not in RECIPES:
         raise PleuraError(f"There is no recipe {name!r}. There are: {', '.join(RECIPES)}")
-    return RECIPES[name]
+    module, recipe = RECIPES[name]
+    return getattr(import_module(f"pleura.recipes.{module}"), recipe)  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""The settings that all neural recipes share."""
+"""The settings that all recipes share."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
@@ -6,34 +6,20 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from pleura.errors import PleuraError
-from pleura.imaging.preprocessing import Preprocessing
-from pleura.networks.classifier import Classifier
+from pleura.inference.model_file import Kind
+from pleura.preprocessing.chain import Preprocessing
 
 
 class Recipe(BaseModel):
-    """A recipe is these settings, any of its own, and a network. docs/training.md explains each."""
+    """A recipe is these settings and its own. docs/training.md explains each."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: ClassVar[str]
+    kind: ClassVar[Kind]
+    """Of the models that it makes."""
     published: ClassVar[Mapping[str, Any]]
     """The paper's values, where they differ from the defaults."""
-
-    backbone: str = "densenet121.tv_in1k"
-    pretrained: bool = True
-    weights: str = ""
-    size: int = Field(224, ge=32, le=1024)
-    margin: int = Field(0, ge=0, le=128)
-
-    epochs: int = Field(10, ge=1)
-    batch_size: int = Field(16, ge=2)
-    optimizer: Literal["adamw", "adam"] = "adamw"
-    lr: float = Field(3e-4, gt=0)
-    weight_decay: float = Field(0.05, ge=0)
-    schedule: Literal["cosine", "step"] = "cosine"
-    loss: Literal["weighted", "plain"] = "weighted"
-    augmentation: Literal["affine", "shift", "none"] = "affine"
-    averaging: float = Field(0.15, ge=0, le=1)
 
     threshold: Literal["f1", "youden"] = "f1"
     validation: float = Field(0.1, gt=0, lt=1)
@@ -63,7 +49,4 @@ class Recipe(BaseModel):
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(self.size, self.margin)
-
-    def network(self, classes: int) -> Classifier:
-        raise NotImplementedError
+        return Preprocessing()

@@ -7,10 +7,10 @@ from pydantic import Field
 
 from pleura.networks.backbones import create_backbone
 from pleura.networks.znet import ZNet
-from pleura.recipes.settings import Recipe
+from pleura.recipes.neural import NeuralRecipe
 
 
-class ZNetRecipe(Recipe):
+class ZNetRecipe(NeuralRecipe):
     name = "znet"
     published: ClassVar[Mapping[str, Any]] = {
         "margin": 16,

@@ -20,6 +20,10 @@ def write_evaluation(
     write_json(folder / "metrics.json", evaluation.metrics)
     _write_predictions(folder / "predictions.csv", evaluation)
     plots = evaluation_plots(evaluation, card if training else None)
+    if training and "selection" in card:
+        from pleura.reports.lesions import lesion_plots
+
+        plots |= lesion_plots(card, evaluation)
     (folder / "plots").mkdir()
     for name, svg in plots.items():
         (folder / "plots" / f"{name}.svg").write_bytes(svg)

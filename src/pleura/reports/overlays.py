@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.imaging.canvas import Pixels, resize, stretch
 from pleura.imaging.image import Image
-from pleura.imaging.preprocessing import Pixels, resize, stretch
 from pleura.inference.heatmaps import TIGHT, Box, fitted
 from pleura.inference.results import Finding
 

@@ -45,7 +45,7 @@ def evaluation_plots(evaluation: Evaluation, card: dict[str, Any] | None) -> dic
             if "one_label" in metrics
             else _panels(evaluation, _confusion, "Called", "Label"),
         }
-        if card:
+        if card and "history" in card:
             figures["training"] = _training(card["history"], card["epoch"])
         return {name: _svg(figure) for name, figure in figures.items()}
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from pleura.datasets.manifest import Manifest, Rows, Strings
 from pleura.datasets.splits import PARTS
-from pleura.inference.decisions import Calibration
 from pleura.recipes.settings import Recipe
+from pleura.training.fitting import Fitted
 
 
 def describe_training(
-    recipe: Recipe, manifest: Manifest, splits: Strings, groups: Rows, calibration: Calibration
+    recipe: Recipe, manifest: Manifest, splits: Strings, groups: Rows, fitted: Fitted
 ) -> dict[str, Any]:
     """The card, but for its figures. It holds no path and no patient id."""
     parts = {part: splits == part for part in PARTS}
@@ -20,7 +20,7 @@ def describe_training(
         "created": date.today().isoformat(),
         "versions": {package: version(package) for package in ("pleura", "torch", "timm", "openvino")},
         "recipe": recipe.name,
-        "settings": recipe.model_dump() | {"weights": Path(recipe.weights).name},
+        "settings": {key: Path(value).name if key == "weights" else value for key, value in recipe},
         "data": manifest.name,
         "credit": manifest.credit,
         "split": {
@@ -34,7 +34,8 @@ def describe_training(
             }
             for part, rows in parts.items()
         },
-        "limits": _limits(recipe, manifest, int(parts["train"].sum()), calibration),
+        **fitted.card,
+        "limits": _limits(manifest, int(parts["train"].sum()), fitted),
     }
 
 
@@ -44,15 +45,14 @@ def figures(metrics: dict[str, Any]) -> dict[str, Any]:
     return {key: metrics[key] for key in keys if key in metrics}
 
 
-def _limits(recipe: Recipe, manifest: Manifest, images: int, calibration: Calibration) -> list[str]:
+def _limits(manifest: Manifest, images: int, fitted: Fitted) -> list[str]:
     limits = [
         f"It learned from {images:,} images of one data set. Its figures, probabilities and thresholds hold "
         "for patients like those; other hospitals, ages, views and prevalences need their own evaluation.",
         "It knows only its own classes. A negative result does not mean that the image is normal.",
-        f"It sees images at {recipe.size} px, so fine detail is lost. Heat maps and boxes are coarse, and "
-        "were learned without any box: they show what moved the score, which may be a tube or a marker.",
+        *fitted.card.get("limits", []),
     ]
-    if unreliable := calibration.not_assessed(manifest.classes):
+    if unreliable := fitted.calibration.not_assessed(manifest.classes):
         limits.append(
             f"Validation could not show it to beat chance on {', '.join(unreliable)}. "
             "These are not assessed, and never called positive."

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from pleura.datasets.cache import Films
-from pleura.imaging.preprocessing import Canvas
+from pleura.imaging.canvas import Canvas
 from pleura.inference.guard import JUNK, POSES, SCANNERS, THUMBNAIL_SIDE, Guard, GuardRules, thumbnail
 from pleura.networks.guard import GuardNet
 from pleura.progress import track

@@ -17,7 +17,7 @@ from pleura.evaluation.metrics import mean_auroc
 from pleura.networks.classifier import Classifier
 from pleura.parallel import thread_map
 from pleura.progress import say, track
-from pleura.recipes.settings import Recipe
+from pleura.recipes.neural import NeuralRecipe
 from pleura.training.augmentation import augment
 from pleura.training.calibration import calibrated_loss
 from pleura.training.hardware import fastest_layout, mixed_precision
@@ -37,7 +37,7 @@ class Epoch:
     seconds: float
 
 
-def learning_rate(recipe: Recipe, epochs_done: float) -> float:
+def learning_rate(recipe: NeuralRecipe, epochs_done: float) -> float:
     if recipe.schedule == "step":
         return max(recipe.lr * 0.1 ** (epochs_done // 20), 1e-8)
     share = epochs_done / recipe.epochs
@@ -53,7 +53,7 @@ def best_epoch(history: list[Epoch]) -> Epoch:
 class Trainer:
     """Trains a network on some films, and keeps a running average of its weights."""
 
-    def __init__(self, network: Classifier, recipe: Recipe, films: Films, device: torch.device) -> None:
+    def __init__(self, network: Classifier, recipe: NeuralRecipe, films: Films, device: torch.device) -> None:
         self.recipe, self.films, self.device = recipe, films, device
         sample = films.pixels(range(0, len(films), math.ceil(len(films) / STATISTICS_SAMPLE)))
         # A whole number and a power of two, so that standardised grey values are exact in bfloat16.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +18,21 @@ from pleura.datasets.manifest import Manifest, Rows, Strings
 from pleura.datasets.splits import LEAKED, PARTS, assign_splits
 from pleura.errors import PleuraError
 from pleura.evaluation.scoring import measure
+from pleura.inference.loading import ready
 from pleura.inference.model import Model
 from pleura.inference.model_file import ModelFile, seen_record
 from pleura.progress import say
 from pleura.recipes import find_recipe
 from pleura.reports.evaluation import write_evaluation
 from pleura.reports.tables import write_csv
-from pleura.storage import new_folder
+from pleura.storage import new_folder, write_text
 from pleura.training.card import describe_training, figures
+from pleura.training.fitting import Fitted, Part, Task
 from pleura.training.guard import train_guard
-from pleura.training.hardware import computes_bfloat16, pick_device
-from pleura.training.loop import Trainer, best_epoch
-from pleura.training.shipping import ship
+from pleura.training.hardware import pick_device
 
 FEWEST_IMAGES = 20
+FITTERS = {"network": "neural", "graph": "graph", "lesion": "lesions"}  # the module for each kind of model
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,15 @@ def train(
     device = pick_device(plan.device)
     manifest = load_data(data, rename=rename, uncertain=uncertain, blank=blank)
     folder = new_folder(out)
-    torch.manual_seed(plan.seed)
-    network = plan.network(len(manifest.classes))
 
     films = decode(manifest, plan.preprocessing)
     manifest = films.manifest
     audit = examine(films)
     groups = audit.duplicates.groups(manifest.patients)
     splits = assign_splits(manifest, groups, validation=plan.validation, test=plan.test, seed=plan.seed)
-    training, validation, test = (films.take(splits == part) for part in PARTS)
-    _check_parts(manifest, training, validation, test)
+    training, validation, test = (Part(films.take(splits == part), groups[splits == part]) for part in PARTS)
+    task = Task(training, validation, test, device)
+    _check_parts(manifest, training.films, validation.films, test.films)
     _announce(manifest, splits, groups)
     for finding in audit.findings:
         say(f"  {finding.severity.capitalize()}: {finding.message}")
@@ -74,38 +75,38 @@ def train(
         films, np.flatnonzero(splits == "train"), np.flatnonzero(splits == "test"), groups
     )
 
-    say(f"Training {plan.name} on {device.type} in {'bfloat16' if computes_bfloat16(device) else 'float32'}")
-    network, history = Trainer(network, plan, training, device).fit(validation)
-    say(f"Keeping epoch {best_epoch(history).number}; exporting and calibrating it")
-    shipped = ship(network, validation, groups[splits == "val"], plan.threshold)
-    if unreliable := shipped.calibration.not_assessed(manifest.classes):
+    torch.manual_seed(plan.seed)
+    fitted: Fitted = import_module(f"pleura.training.{FITTERS[plan.kind]}").fit(plan, task)
+    if unreliable := fitted.calibration.not_assessed(manifest.classes):
         say(
-            f"Not assessed, as {len(validation):,} validation images cannot show the model to beat chance: "
-            f"{', '.join(unreliable)}. More data, epochs or --set validation=SHARE may change that."
+            f"Not assessed, as {len(validation.films):,} validation images cannot show the model to beat "
+            f"chance: {', '.join(unreliable)}. More data or --set validation=SHARE may change that."
         )
-    guard, guard_rules = train_guard(training, validation, device)
+    guard, guard_rules = train_guard(training.films, validation.films, device)
 
-    fitted = splits != "test"
+    seen = splits != "test"
     file = ModelFile(
         name=folder.resolve().name,
         classes=list(manifest.classes),
         preprocessing=plan.preprocessing,
-        calibration=shipped.calibration,
+        calibration=fitted.calibration,
         guard_rules=guard_rules,
-        precisions=shipped.precisions,
-        card=describe_training(plan, manifest, splits, groups, shipped.calibration),
-        network=shipped.graph,
+        precisions=fitted.precisions,
+        card=describe_training(plan, manifest, splits, groups, fitted),
+        network=fitted.network,
         guard=guard,
-        seen=seen_record([*manifest.patients[fitted], *films.digests[fitted]], shipped.graph),
+        seen=seen_record([*manifest.patients[seen], *films.digests[seen]], fitted.network),
+        kind=plan.kind,
+        parts=fitted.parts,
+        path=folder / "model.pleura",
     )
-    model = Model(file)
+    for name, text in fitted.files.items():
+        write_text(folder / name, text)
+    model = ready(file)
     leaked = {"images": int((splits == LEAKED).sum()), "patients": len(set(groups[splits == LEAKED]))}
-    validated = measure(model, validation, groups[splits == "val"], split="val")
-    tested = measure(model, test, groups[splits == "test"], split="test", left_out=leaked)
+    validated = measure(model, *task.validation, split="val")
+    tested = measure(model, *task.test, split="test", left_out=leaked)
     file.card.update(
-        epoch=best_epoch(history).number,
-        history=[asdict(epoch) for epoch in history],
-        precision=shipped.checks,
         shortcuts=[asdict(shortcut) for shortcut in shortcuts],
         validation=figures(validated.metrics),
         test=figures(tested.metrics),

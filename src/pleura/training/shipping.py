@@ -10,11 +10,11 @@ import torch
 
 from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Rows
+from pleura.engine import FULL_PRECISION, Engine, reduced_precisions, workers
 from pleura.errors import PleuraError
 from pleura.evaluation.metrics import mean_auroc
-from pleura.imaging.preprocessing import Pixels
+from pleura.imaging.canvas import Pixels
 from pleura.inference.decisions import Calibration, Floats
-from pleura.inference.engine import FULL_PRECISION, Engine, reduced_precisions, workers
 from pleura.networks.classifier import Classifier
 from pleura.parallel import thread_map
 from pleura.progress import track

@@ -13,7 +13,7 @@ from pleura.datasets.checks.likeness import Likeness, likeness
 from pleura.datasets.checks.slices import slice_links
 from pleura.datasets.manifest import Rows, Strings
 from pleura.datasets.splits import components, leak_groups
-from pleura.imaging.preprocessing import Canvas
+from pleura.imaging.canvas import Canvas
 from pleura.parallel import thread_map
 from pleura.progress import track
 

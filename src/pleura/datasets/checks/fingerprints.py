@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.datasets.checks.nearest import Vectors
-from pleura.imaging.preprocessing import Pixels, resize
+from pleura.imaging.canvas import Pixels, resize
 
 Plane = NDArray[Any]
 

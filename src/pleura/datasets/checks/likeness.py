@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.datasets.checks.fingerprints import Plane, blur, pattern, square
-from pleura.imaging.preprocessing import Canvas, Pixels
+from pleura.imaging.canvas import Canvas, Pixels
 
 SIDE = 112
 ALIGNMENT_BLURS = (1.5, 1.0, 1.0, 0.8)

@@ -3,7 +3,7 @@ import sys
 
 FIRST_CALLS_TOGETHER = """
 import sys, threading, numpy as np
-from pleura.inference.engine import Engine
+from pleura.engine import Engine
 from pleura.inference.model_file import ModelFile
 
 engine, start, shapes = Engine(ModelFile.open("chest-xray").guard), threading.Barrier(8), []

@@ -1,0 +1,44 @@
+"""From a name or a path to a model of the right kind."""
+
+import os
+import threading
+from functools import cache
+from importlib import import_module
+
+from pleura.inference.model import Model
+from pleura.inference.model_file import DEFAULT_MODEL, VOLUME_MODEL, Kind, ModelFile
+
+# Each is imported on first use: some kinds need libraries that are slow to load.
+_KINDS: dict[Kind, tuple[str, str]] = {
+    "network": ("model", "Model"),
+    "graph": ("graph_model", "GraphModel"),
+    "lesion": ("lesion_model", "LesionModel"),
+    "nodules": ("nodule_model", "NoduleModel"),
+}
+
+
+def load(model: str | os.PathLike[str] | None = None, *, full_precision: bool = False) -> Model:
+    """A bundled model by name, a model file, or the run folder that holds one.
+
+    By default it is `chest-xray`, which passes CT volumes on to `ct-nodule`.
+    """
+    if model is not None:
+        return ready(ModelFile.open(model), full_precision=full_precision)
+    return _ByModality(ModelFile.open(DEFAULT_MODEL), full_precision=full_precision)
+
+
+def ready(file: ModelFile, *, full_precision: bool = False) -> Model:
+    module, name = _KINDS[file.kind]
+    kind: type[Model] = getattr(import_module(f"pleura.inference.{module}"), name)
+    return kind(file, full_precision=full_precision)
+
+
+class _ByModality(Model):
+    def __init__(self, file: ModelFile, *, full_precision: bool) -> None:
+        super().__init__(file, full_precision=full_precision)
+        self._load_for_volumes = cache(lambda: load(VOLUME_MODEL, full_precision=full_precision))
+        self._loading = threading.Lock()
+
+    def for_volumes(self) -> Model:
+        with self._loading:
+            return self._load_for_volumes()

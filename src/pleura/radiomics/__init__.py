@@ -1,0 +1,1 @@
+"""Filters, lesion features and their selection."""

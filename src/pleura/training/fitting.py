@@ -1,0 +1,47 @@
+"""What a run gives to the code that fits one kind of model, and what it gets back."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+from pleura.datasets.cache import Films
+from pleura.datasets.manifest import Rows
+from pleura.inference.decisions import Calibration, Floats
+
+
+class Part(NamedTuple):
+    """The training, validation or test split."""
+
+    films: Films
+    groups: Rows
+    """Each film's patient, or its group of linked films."""
+
+
+class Task(NamedTuple):
+    training: Part
+    validation: Part
+    test: Part
+    """Only for scoring rivals: nothing may be chosen on it."""
+    device: torch.device
+
+
+class Rival(NamedTuple):
+    """Another method's logits, (films, classes). The run calibrates them as it does the model's."""
+
+    validation: Floats
+    test: Floats
+
+
+@dataclass(frozen=True)
+class Fitted:
+    network: bytes
+    calibration: Calibration
+    precisions: list[str]
+    card: dict[str, Any]
+    """Entries for the model card. `limits` is added to the limits that all models have."""
+    parts: dict[str, bytes] = field(default_factory=dict)
+    rivals: dict[str, Rival] = field(default_factory=dict)
+    """By name, for the report's comparison."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Text for the run folder, by file name. Unlike the parts, it may name images."""
