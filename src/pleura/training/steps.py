@@ -1,0 +1,28 @@
+"""The short training loop of small networks whose data fits in memory."""
+
+from collections.abc import Callable
+
+import torch
+
+from pleura.progress import track
+
+
+def train_steps(
+    network: torch.nn.Module,
+    loss: Callable[[int], torch.Tensor],
+    steps: int,
+    description: str,
+    *,
+    lr: float,
+    weight_decay: float = 0.05,
+) -> None:
+    """AdamW on one cycle. `loss` draws the batch of a step and scores it. Leaves the network in eval mode."""
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, total_steps=steps, pct_start=0.15)
+    network.train()
+    for step in track(range(steps), description, steps):
+        optimizer.zero_grad()
+        loss(step).backward()
+        optimizer.step()
+        schedule.step()
+    network.eval()
