@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from pleura.cli.options import FullPrecision
+from pleura.errors import PleuraError
 from pleura.progress import say, track
 from pleura.wording import NOTICE
 
@@ -28,14 +29,23 @@ class Boxes(StrEnum):
 
 
 def predict(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Image files, and folders of them.")],
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Image files, CT series, and folders of them.")
+    ],
     model: Annotated[
-        str, typer.Option(help="A bundled model's name, a model file or a run folder.")
-    ] = "chest-xray",
+        str | None,
+        typer.Option(
+            help="A bundled model's name, a model file or a run folder.",
+            show_default="chest-xray, and ct-nodule for CT scans",
+        ),
+    ] = None,
     format: Annotated[Format, typer.Option(help="What goes to standard output.")] = Format.table,
     out: Annotated[
         Path | None, typer.Option(help="Also write overlays, tables and report.html here.")
     ] = None,
+    dicom: Annotated[
+        bool, typer.Option("--dicom", help="With --out, also write the results as DICOM objects.")
+    ] = False,
     boxes: Annotated[
         Boxes, typer.Option(help="The findings that get boxes and a heat map.")
     ] = Boxes.positive,
@@ -44,7 +54,10 @@ def predict(
     ] = False,
     full_precision: FullPrecision = False,
 ) -> None:
-    """Findings, heat maps and boxes for images."""
+    """Findings, heat maps and boxes for images, and nodules for CT scans."""
+    if dicom and not out:
+        raise PleuraError("--dicom needs --out DIR, to write the objects to")
+
     from pleura.cli.findings import print_brief, print_in_full
     from pleura.inference.loading import load
     from pleura.inference.model import expand
@@ -56,7 +69,7 @@ def predict(
     if out:
         from pleura.jobs.predict import stream_report
 
-        results = stream_report(loaded, sources, new_folder(out), boxes.value, force)
+        results = stream_report(loaded, sources, new_folder(out), boxes.value, force, dicom=dicom, tell=say)
     else:
         results = loaded.stream(sources, boxes=boxes.value, force=force)
 
@@ -67,19 +80,25 @@ def predict(
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")  # type: ignore[union-attr]
         write = {Format.csv: csv_writer, Format.jsonl: jsonl_writer}[format](sys.stdout)
     statuses: Counter[str] = Counter()
+    not_assessed: dict[str, list[str]] = {}  # by the models that answered
     for result in track(results, "Predicting", len(sources)):
         write(result)
         sys.stdout.flush()
         statuses[result.status] += 1
+        if result.status == "ok":
+            not_assessed[result.model] = [finding.name for finding in result.findings if not finding.reliable]
 
     say(f"{statuses['ok']:,} scored, {statuses['refused']:,} refused, {statuses['error']:,} unreadable.")
-    if statuses["ok"] and loaded.not_assessed:
-        say(f"This model does not assess {', '.join(loaded.not_assessed)}.")
+    for name, classes in not_assessed.items():
+        if classes:
+            say(f"{name if len(not_assessed) > 1 else 'This model'} does not assess {', '.join(classes)}.")
     say(NOTICE)
     if statuses["refused"] and not force:
         say("--force scores refused images anyway.")
     if out:
         say(f"Report: {out / 'report.html'}")
+    if out and dicom and (objects := sum(1 for _ in out.glob("dicom/*.dcm"))):
+        say(f"DICOM: {objects:,} objects in {out / 'dicom'}")
     raise typer.Exit(0 if statuses["ok"] == len(sources) else 1)
 
 

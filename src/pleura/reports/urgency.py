@@ -1,7 +1,7 @@
 """The order of a worklist."""
 
 from pleura.datasets.manifest import is_normal
-from pleura.inference.results import Result
+from pleura.inference.results import Finding, Result
 
 # How soon a finding needs a reader, by words in its name. A class that is not named here weighs 1.
 WEIGHTS = {
@@ -18,6 +18,11 @@ def weight(finding: str) -> int:
     if is_normal(finding) or name == "negative" or name.startswith(("no ", "non ", "not ")):
         return 0
     return next((value for value, words in WEIGHTS.items() if any(word in name for word in words)), 1)
+
+
+def is_alert(finding: Finding) -> bool:
+    """Positive, and not a class that stands for health."""
+    return finding.positive and weight(finding.name) > 0
 
 
 def urgency(result: Result) -> float:
