@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 RESULT_NAMES = (
-    *("report.html", "results.jsonl", "results.csv"),
-    *("model.pleura", "split.csv", "metrics.json", "predictions.csv", "plots", "audit.json"),
+    *("report.html", "results.jsonl", "results.csv", "nodules.csv"),
+    *("model.pleura", "split.csv", "metrics.json", "predictions.csv", "plots", "audit.json", "cases.json"),
 )
 
 

@@ -62,10 +62,11 @@ def nodule_result(path="scan", outlines=()):
 
 
 def sliced_result(path="scan"):
+    boxes = [ball_box(malignancy=None), ball_box(0.5, None)._replace(x=0, width=60)]  # tight, and wide
     shares = [None, *[0.1] * 7, 0.8, 0.4, 0.1, 0.1]
     findings = [
         finding("normal", 0.2, slice=1, slice_probabilities=[share and 1 - share for share in shares]),
-        finding("lung_cancer", 0.8, [ball_box(malignancy=None)], slice=8, slice_probabilities=shares),
+        finding("lung_cancer", 0.8, boxes, slice=8, slice_probabilities=shares),
     ]
     return Result(str(path), "ok", "slices", 64, 80, findings, slices=SHAPE[0])
 

@@ -129,8 +129,9 @@ def test_a_lesion_is_outlined(tmp_path, capsys):
     assert 'points="60,70 100,70 60,120"' in page
     assert json.loads(rows[0]["outlines"]) == [{"points": [[60, 70], [100, 70], [60, 120]], "slice": None}]
     picture = cv2.imread(str(next(tmp_path.glob("overlays/*Effusion.jpg")))).astype(int)
-    greenness = (picture[..., 1] - picture[..., 0])[60:80, 70:90].mean(axis=1)
-    assert 60 + greenness.argmax() in (70, 71)
+    greenness = (picture[..., 1] - picture[..., 0])[200:230, 210:270].mean(axis=1)
+    assert picture.shape == (450, 360, 3)
+    assert 200 + greenness.argmax() == pytest.approx(3 * 70 + 1, abs=1)
 
 
 def test_similar_cases_are_pictured_where_they_can_be_read(tmp_path, capsys):

@@ -22,6 +22,7 @@ from pleura.imaging.limits import MAX_DEFLATED_BYTES, MAX_VOLUME_BYTES, check_by
 
 PIXEL_DATA = 0x7FE00010
 PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+OWN_PICTURE = "PLEURA_RESULT"  # in the Image Type of the secondary captures that Pleura writes
 
 warnings.filterwarnings("ignore", module=r"pydicom\.")  # few real files keep every rule of the standard
 
@@ -45,6 +46,8 @@ def parse(path: Path, last_tag: int = PIXEL_DATA) -> Dataset:
 def open_dicom(path: Path) -> Dataset:
     """The elements of an image within the size limits."""
     dataset = parse(path)
+    if _is_own_picture(dataset):
+        raise UnreadableError(f"{non_image_kind(dataset)}, not an input")
     if not any(keyword in dataset for keyword in PIXEL_ELEMENTS):
         if kind := non_image_kind(dataset):
             raise UnreadableError(f"a DICOM file without pixels ({kind})")
@@ -66,6 +69,8 @@ def open_dicom(path: Path) -> Dataset:
 
 def non_image_kind(dataset: Dataset) -> str | None:
     """The name of the object's class, if that is no image: a report, a plan, an index."""
+    if _is_own_picture(dataset):
+        return "a picture of Pleura's results"
     kind = uid.UID(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID") or "")
     return kind.name if kind.type == "SOP Class" and "Image Storage" not in kind.name else None
 
@@ -105,6 +110,10 @@ def stored_frames(dataset: Dataset) -> Iterator[NDArray[Any]]:
             yield pixels
     else:
         raise UnreadableError(f"its compression is not supported: {syntax.name}")
+
+
+def _is_own_picture(dataset: Dataset) -> bool:
+    return OWN_PICTURE in (dataset.get("ImageType") or ())
 
 
 def _decompressed(frame: bytes, dataset: Dataset) -> NDArray[Any]:

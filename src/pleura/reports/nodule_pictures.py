@@ -17,7 +17,8 @@ CLOSE_UP_SIDE = 256
 LEAST_FIELD_MM = 50
 SCALE_BAR_MM = 10
 SLAB_MARGIN_MM = 5
-WHITE = (255, 255, 255)
+WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+FONT, FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.7
 
 
 def nodule_sheet(volume: Volume, nodule: Nodule) -> NDArray[Any]:
@@ -31,10 +32,10 @@ def nodule_sheet(volume: Volume, nodule: Nodule) -> NDArray[Any]:
 
 
 def close_up(volume: Volume, nodule: Nodule, axis: int) -> NDArray[Any]:
-    """BGR: a square of the plane through the nodule's centre, with the head or the chest wall at the top."""
+    """BGR: a square of the plane through the nodule's centre, with the head or the front at the top."""
     centre = _centre(volume, nodule)
     index = int(np.clip(round(centre[axis]), 0, volume.hu.shape[axis] - 1))
-    plane = Image.from_hu(volume.hu.take(index, axis)).pixels
+    plane = Image.from_hu(np.moveaxis(volume.hu, axis, 0)[index]).pixels
     field_mm = max(LEAST_FIELD_MM, 2.5 * nodule.box.diameter_mm)
     zoom = np.delete(volume.spacing, axis)[::-1] * CLOSE_UP_SIDE / field_mm * (1, -1 if axis else 1)
     shift = (CLOSE_UP_SIDE - 1) / 2 - zoom * np.delete(centre, axis)[::-1]
@@ -43,10 +44,12 @@ def close_up(volume: Volume, nodule: Nodule, axis: int) -> NDArray[Any]:
     if axis == 0 and nodule.outline:
         draw_outline(picture, nodule.outline.points * zoom + shift)
     foot = CLOSE_UP_SIDE - 12
-    cv2.line(picture, (10, foot), (10 + round(SCALE_BAR_MM * CLOSE_UP_SIDE / field_mm), foot), WHITE, 2)
-    _label(picture, f"{SCALE_BAR_MM} mm", (10, foot - 8))
+    for colour, thickness in ((BLACK, 6), (WHITE, 2)):
+        end = 10 + round(SCALE_BAR_MM * CLOSE_UP_SIDE / field_mm)
+        cv2.line(picture, (10, foot), (end, foot), colour, thickness)
+    _label(picture, f"{SCALE_BAR_MM} mm", (10, foot - 9))
     _label(picture, PLANES[axis], (10, 24))
-    return cv2.rectangle(picture, (0, 0, *grey.shape), (0, 0, 0), 3)
+    return cv2.rectangle(picture, (0, 0, *grey.shape), BLACK, 3)
 
 
 def locator(volume: Volume, nodules: list[Nodule], longest_side: int) -> NDArray[Any]:
@@ -78,14 +81,17 @@ def _ring(
 ) -> None:
     """Circle and number a nodule, which lay at (row, column) in a plane of this shape before resizing."""
     zoom = np.divide(picture.shape[:2], shape)
-    y, x = ((np.add(place, 0.5)) * zoom).astype(int).tolist()
+    y, x = (np.add(place, 0.5) * zoom).astype(int).tolist()
     radius = round((nodule.box.diameter_mm / 2 + 4) / column_mm * zoom[1])
     colour = BOX_COLOUR if nodule.positive else (170, 170, 170)
     cv2.circle(picture, (x, y), radius, colour, 2, cv2.LINE_AA)
-    _label(picture, str(nodule.number), (x + radius + 4, y + 6), colour)
+    _label(picture, str(nodule.number), (x + radius + 6, y + 7), colour)
 
 
 def _label(picture: NDArray[Any], text: str, at: tuple[int, int], colour: tuple[int, ...] = WHITE) -> None:
-    for shift, shade in ((1, (0, 0, 0)), (0, colour)):  # its shadow keeps it legible on bone
-        corner = (at[0] + shift, at[1] + shift)
-        cv2.putText(picture, text, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.6, shade, 1, cv2.LINE_AA)
+    """On a black plate, so that it can be read on bone as on air."""
+    (width, height), below = cv2.getTextSize(text, FONT, FONT_SCALE, 1)
+    cv2.rectangle(
+        picture, (at[0] - 3, at[1] - height - 2), (at[0] + width + 3, at[1] + below), BLACK, cv2.FILLED
+    )
+    cv2.putText(picture, text, at, FONT, FONT_SCALE, colour, 1, cv2.LINE_AA)

@@ -15,7 +15,7 @@ from pleura.inference.results import Finding, Outline, SliceBox
 
 OVERLAY_SIDE = 1024
 BOX_COLOUR = (255, 235, 90)  # BGR
-OUTLINE_COLOUR = (120, 255, 110)
+OUTLINE_COLOUR = (70, 200, 30)
 MOST_OPACITY = 0.45
 
 
@@ -46,7 +46,7 @@ def overlay(film: Pixels, finding: Finding, outlines: Iterable[Outline] = ()) ->
 
 def draw_outline(picture: NDArray[Any], points: NDArray[Any]) -> None:
     sixteenths = np.rint(16 * points).astype(np.int32)
-    cv2.polylines(picture, [sixteenths], True, OUTLINE_COLOUR, 1, cv2.LINE_AA, shift=4)
+    cv2.polylines(picture, [sixteenths], True, OUTLINE_COLOUR, 2, cv2.LINE_AA, shift=4)
 
 
 def heat_layer(finding: Finding, longest_side: int) -> NDArray[Any]:
@@ -56,11 +56,14 @@ def heat_layer(finding: Finding, longest_side: int) -> NDArray[Any]:
 
 def drawn_boxes(finding: Finding) -> list[Box | SliceBox]:
     """Those that lie with the heat map, less the wide ones, which would hide the picture."""
-    return [
-        box
-        for box in finding.boxes
-        if (box.level == TIGHT if isinstance(box, Box) else box.slice == finding.slice)
-    ]
+
+    def is_drawn(box: Box | SliceBox) -> bool:
+        if isinstance(box, Box):
+            return box.level == TIGHT
+        is_nodule = box.malignancy is not None  # or else its score is its mean heat
+        return box.slice == finding.slice and (is_nodule or box.score > TIGHT / 255)
+
+    return list(filter(is_drawn, finding.boxes))
 
 
 @cache

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pleura.imaging.canvas import resize
 from pleura.imaging.image import Image, Volume
 from pleura.inference.results import Result
 from pleura.reports.folders import file_name
@@ -19,6 +20,7 @@ from pleura.reports.urgency import urgency
 from pleura.storage import replacing
 
 PICTURED = 100  # the report shows this many inputs, and lists the rest
+OUTLINED_SIDE = 512  # a small crop is enlarged towards this, or its outline would hide the lesion
 
 Cards = Mapping[str, dict[str, Any]]
 """By the name of their model."""
@@ -63,8 +65,10 @@ def draw(overlays: Path, number: int, result: Result, image: Image | Volume | No
         links = (Link(nodule.name, nodule.box.score, file) for nodule, file in saved if nodule.positive)
         return Drawn(result, scan_pictures(image, sheets), tuple(links))
 
-    if isinstance(image, Image):  # shrunk once, for all its pictures
-        image = Image(film_picture(image, OVERLAY_SIDE))
+    if isinstance(image, Image):  # resized once, for all its pictures
+        film = film_picture(image, OVERLAY_SIDE)
+        zoom = max(OUTLINED_SIDE // max(film.shape), 1) if result.outlines else 1
+        image = Image(resize(film, zoom * film.shape[1], zoom * film.shape[0]))
     files = {}
     for index, finding in enumerate(result.findings, 1):
         if finding.boxes:

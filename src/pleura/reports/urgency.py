@@ -1,6 +1,6 @@
 """The order of a worklist."""
 
-from pleura.datasets.manifest import is_normal
+from pleura.classes import is_negative
 from pleura.inference.results import Finding, Result
 
 # How soon a finding needs a reader, by words in its name. A class that is not named here weighs 1.
@@ -14,9 +14,9 @@ WEIGHTS = {
 
 
 def weight(finding: str) -> int:
-    name = finding.casefold().replace("_", " ").replace("-", " ")
-    if is_normal(finding) or name == "negative" or name.startswith(("no ", "non ", "not ")):
+    if is_negative(finding):
         return 0
+    name = finding.casefold()
     return next((value for value, words in WEIGHTS.items() if any(word in name for word in words)), 1)
 
 

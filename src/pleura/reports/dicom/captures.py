@@ -15,6 +15,7 @@ from PIL import ImageDraw, ImageFont
 from pydicom import Dataset
 
 from pleura.imaging.canvas import Pixels, resize
+from pleura.imaging.dicom_file import OWN_PICTURE
 from pleura.imaging.image import Image, Volume
 from pleura.inference.heatmaps import fitted
 from pleura.inference.results import Result
@@ -25,7 +26,6 @@ from pleura.reports.overlays import OVERLAY_SIDE, film_picture, overlay
 from pleura.reports.urgency import is_alert
 from pleura.wording import NOTICE, percent
 
-OWN_PICTURE = "PLEURA_RESULT"
 SERIES_NUMBER = 9002
 FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 FONT_SIZE, LINE_HEIGHT, LETTER_WIDTH = 20, 28, 12
@@ -57,7 +57,7 @@ def captures(study: Study, result: Result, image: Image | Volume) -> Iterator[tu
         pictures = _finding_pictures(study, result, image)
     for number, picture in enumerate(pictures, 1):
         lines = [line.replace("_", " ") for line in (picture.caption, *footer) if line]
-        capture = hd.sc.SCImage(
+        capture: Dataset = hd.sc.SCImage(
             *(_captioned(picture.pixels, lines), "RGB", 8, "PATIENT", source.StudyInstanceUID, series),
             instance_number=number,
             patient_orientation=("L", "F"),  # highdicom demands one; the true one follows

@@ -5,7 +5,7 @@ import hashlib
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from pleura.datasets.manifest import class_key, is_normal
+from pleura.classes import class_key, is_normal
 
 PRIVATE_SCHEME = "99PLEURA"
 THRESHOLD = Code("threshold", PRIVATE_SCHEME, "Probability from which the finding is called present")

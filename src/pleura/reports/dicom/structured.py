@@ -37,7 +37,7 @@ def structured_report(study: Study, result: Result) -> Dataset:
         ours.PROCEDURES.get(study.modality or "", codes.SCT.ImagingProcedure),
         [*(_decision(study, result, finding) for finding in result.findings), *_regions(study, result)],
     )
-    comments = sr.ContainerContentItem(ours.EVALUATIONS, relationship_type="CONTAINS")
+    comments: Dataset = sr.ContainerContentItem(ours.EVALUATIONS, relationship_type="CONTAINS")
     comments.ContentSequence = [
         sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS")
         for text in (NOTICE, LEGEND, result.note)

@@ -84,8 +84,8 @@ class Study:
         stand_ins = []
         for header in self.headers:
             stand_ins.append(stand_in := Dataset())
-            stand_in.update(dict.fromkeys(REQUIRED))
-            stand_in.update({keyword: header.get(keyword) for keyword in UIDS})
+            for keyword in (*REQUIRED, *UIDS):
+                setattr(stand_in, keyword, header.get(keyword) if keyword in UIDS else None)
         return stand_ins
 
     def adopt(self, dataset: Dataset) -> Dataset:
