@@ -69,7 +69,7 @@ def extract(
     values: NDArray[Any],
     mask: NDArray[Any],
     spacing: Sequence[float] | None = None,
-    settings: FeatureSettings = FeatureSettings(),  # noqa: B008 (it is frozen)
+    settings: FeatureSettings = FeatureSettings(),
 ) -> dict[str, float]:
     """The features of an image or volume where `mask` is set, all finite, by `family_name`.
 
@@ -83,7 +83,7 @@ def extract(
         raise PleuraError(f"the spacing {tuple(spacing)} must be {mask.ndim} numbers above 0")
     steps = np.array(spacing if spacing is not None else (1,) * mask.ndim, float)
     near, inside = _surroundings(values, mask.astype(bool, copy=False), settings.filter)
-    region = near[inside]
+    region = near[inside].astype(np.float64)
     levels = _grey_levels(region, settings)
 
     wanted, found = settings.families, {}
@@ -95,7 +95,7 @@ def extract(
         across_slices = mask.ndim == 3 and settings.aggregation == "3d"
         found["glcm"], found["glrlm"] = texture(levels, inside, across_slices=across_slices)
     if "hog" in wanted:
-        found["hog"] = hog(np.nan_to_num(near, posinf=0, neginf=0), inside, steps)
+        found["hog"] = hog(near, inside, steps)
     return {
         f"{family}_{name}": float(value)
         for family in FAMILIES
@@ -108,15 +108,15 @@ def _surroundings(values: NDArray[Any], mask: NDArray[Any], kind: str) -> tuple[
     """The filtered values and the mask, as 3D, in the region's box with a pixel around it in each slice."""
     if mask.ndim == 2:
         values, mask = values[None], mask[None]
-    if not len(filled := mask.any(axis=(1, 2)).nonzero()[0]):
+    if not len(filled := np.flatnonzero(mask.any(axis=(1, 2)))):
         raise PleuraError("the mask is empty")
     values, mask = values[filled[0] : filled[-1] + 1], mask[filled[0] : filled[-1] + 1]
     if kind != "none":
         values = np.stack([denoise(plane, kind) for plane in values])
-    shadow = mask.any(axis=0)
-    rows, columns = shadow.any(axis=1).nonzero()[0], shadow.any(axis=0).nonzero()[0]
+    shadow = np.asarray(mask.any(axis=0))
+    rows, columns = np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
     box = np.s_[:, max(rows[0] - 1, 0) : rows[-1] + 2, max(columns[0] - 1, 0) : columns[-1] + 2]
-    return values[box].astype(np.float64), mask[box]
+    return values[box], mask[box]
 
 
 def _grey_levels(region: NDArray[np.float64], settings: FeatureSettings) -> NDArray[np.uint16]:
@@ -132,5 +132,8 @@ def _grey_levels(region: NDArray[np.float64], settings: FeatureSettings) -> NDAr
     elif low == high or (high - low < settings.bin_count and not (region % 1).any()):
         bins = region - low  # finer bins would leave gaps between whole numbers
     else:
-        bins = np.minimum((region - low) * settings.bin_count / (high - low), settings.bin_count - 1)
+        bins = region - low
+        bins *= settings.bin_count
+        bins /= high - low
+        bins[bins >= settings.bin_count] = settings.bin_count - 1
     return bins.astype(np.uint16) + np.uint16(1)

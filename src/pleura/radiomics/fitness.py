@@ -52,10 +52,10 @@ class Fitness:
 
 def _folds(labels: Array, groups: Array, seed: int) -> Array:
     """Whole groups, dealt out in turn after sorting by their classes, so that each fold gets its share."""
-    names, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    names, group = np.unique(groups, return_inverse=True)
     has = np.zeros((len(names), labels.shape[1]), bool)
     np.logical_or.at(has, group, labels == 1)
-    shuffled = np.random.default_rng(seed).permutation(len(names))[np.argsort(np.argsort(first))]
+    shuffled = np.random.default_rng(seed).permutation(len(names))
     order = np.lexsort((shuffled, *has.T[np.argsort(-has.sum(axis=0), kind="stable")]))
     return np.asarray(np.argsort(order)[group] % FOLDS)
 
@@ -82,8 +82,14 @@ def _normal_equations(features: Array, labels: Array) -> tuple[Array, Array, Arr
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _fitness(
-    subsets: Array, columns: Array, ends: Array, weights: Array, covariances: Array, targets: Array, centres: Array
-) -> Array:  # fmt: skip
+    subsets: Array,
+    columns: Array,
+    ends: Array,
+    weights: Array,
+    covariances: Array,
+    targets: Array,
+    centres: Array,
+) -> Array:
     fitness = np.ones(len(subsets))  # of an empty subset
     system = np.empty((len(columns) + 1, len(columns)), np.float32)
     scores = np.empty(columns.shape[1], np.float32)

@@ -13,7 +13,7 @@ from pleura.imaging.failures import blamed_on
 from pleura.imaging.formats import format_of
 from pleura.imaging.geometry import Affine, affine_from, oriented
 from pleura.imaging.grey import looks_like_hu
-from pleura.imaging.image import Image, UnreadableError, Volume
+from pleura.imaging.image import Image, Series, UnreadableError, Volume
 from pleura.imaging.limits import check_image_size
 from pleura.imaging.reader import read
 from pleura.imaging.voxel_files import HEADERS, _affine, _scaled, _voxels
@@ -42,8 +42,10 @@ class Grid:
         return cls(image.pixels, "displayed", image.spacing)
 
 
-def read_grid(source: str | os.PathLike[str]) -> Grid:
-    """Read a file, or a folder that holds one CT series. Raises `UnreadableError`."""
+def read_grid(source: str | os.PathLike[str] | Series) -> Grid:
+    """Read a file, a CT series, or a folder that holds one. Raises `UnreadableError`."""
+    if isinstance(source, Series):
+        return Grid.of(read(source))
     path = Path(source)
     with blamed_on(source):
         name = format_of(path) if path.is_file() else None

@@ -49,17 +49,27 @@ def hog(values: Array, mask: Array, spacing: Array) -> dict[str, float]:
 
     Both arrays are 3D, and reach a pixel past the region wherever the image does.
     """
-    down, across = np.zeros((2, *values.shape))
-    down[:, 1:-1] = (values[:, 2:] - values[:, :-2]) / spacing[-2]
-    across[:, :, 1:-1] = (values[:, :, 2:] - values[:, :, :-2]) / spacing[-1]
-    down, across = down[mask], across[mask]
-    turn = (np.degrees(np.arctan2(down, across)) // (180 / ORIENTATIONS)).astype(int) % ORIENTATIONS
-    row, column = ((at - at.min()) * CELLS // (np.ptp(at) + 1) for at in np.nonzero(mask)[1:])
-    block = np.bincount((row * CELLS + column) * ORIENTATIONS + turn, np.hypot(down, across), len(HOG))
+    rows, columns = (_cells(np.asarray(mask.any(axis=others))) for others in ((0, 2), (0, 1)))
+    first_bin = (rows[:, None] * CELLS + columns) * ORIENTATIONS
+    block = np.zeros(len(HOG))
+    for stored, inside in zip(values, mask, strict=True):
+        plane, (down, across) = stored.astype(np.float64), np.zeros((2, *stored.shape))
+        down[1:-1] = (plane[2:] - plane[:-2]) / spacing[-2]
+        across[:, 1:-1] = (plane[:, 2:] - plane[:, :-2]) / spacing[-1]
+        known = inside & np.isfinite(down + across)  # a neighbour outside the region may be NaN
+        down, across = down[known], across[known]
+        turn = (np.degrees(np.arctan2(down, across)) // (180 / ORIENTATIONS)).astype(int) % ORIENTATIONS
+        block += np.bincount(first_bin[known] + turn, np.hypot(down, across), len(HOG))
     if block.any():  # Dalal and Triggs's L2-Hys
         block = np.minimum(block / np.linalg.norm(block), 0.2)
         block /= np.linalg.norm(block)
     return dict(zip(HOG, block.tolist(), strict=True))
+
+
+def _cells(filled: Array) -> Array:
+    """The cell of each row or column, given which of them the region touches."""
+    first, last = filled.nonzero()[0][[0, -1]]
+    return np.asarray((np.arange(len(filled)) - first) * CELLS // (last - first + 1))
 
 
 def _ratio(above: float, below: float) -> float:

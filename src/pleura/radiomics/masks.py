@@ -16,6 +16,8 @@ from pleura.radiomics.grids import Grid, open_picture, read_voxels, spacing_of, 
 
 TOLERANCE = 0.1  # of a voxel, anywhere in the image
 MAX_SHADES = 16  # a picture with more has soft edges, not labels
+MAX_GREY = 0.1  # the share of a picture that soft edges may cover
+UNTURNED = np.eye(4)[[2, 1, 0, 3]]  # between (slice, row, column) and (x, y, z)
 
 Array = NDArray[Any]
 
@@ -25,7 +27,8 @@ def read_mask(
 ) -> NDArray[np.bool_]:
     """Where a picture, NIfTI, NRRD or MetaImage file is set, or equals `label`, in the image's own order.
 
-    Raises `UnreadableError` if the two disagree in shape, or in a spacing, direction or origin that both state.
+    Raises `UnreadableError` if they disagree in shape, or in a spacing, direction or origin that both state.
+    Only a `Grid` knows the order of its file's voxels, and where a single slice lies.
     """
     grid = Grid.of(image)
     with blamed_on(f"mask {os.fspath(path)}"):
@@ -34,7 +37,7 @@ def read_mask(
             values = _placed(*read_voxels(Path(path), name), grid)
         elif name and name != "DICOM":
             values = _picture(Path(path), lossy=name == "JPEG")
-            _check_shape(values, grid)
+            values = _as_stored(values, grid)
         else:
             raise UnreadableError("a mask must be a picture, NIfTI, NRRD or MetaImage file")
         return _region(values) if label is None else np.asarray(values == label)
@@ -63,24 +66,38 @@ def _picture(path: Path, *, lossy: bool) -> Array:
         # A palette's indices are the labels, unless its colours show that index 0 is not the background.
         if picture.mode != "P" or (bright[values == 0].any() and not bright.all()):
             values = bright
-    if values.dtype == np.uint8 and (lossy or np.count_nonzero(np.bincount(values.ravel())) > MAX_SHADES):
-        return np.asarray(values * (values > values.max() / 2))
+    if values.dtype == np.uint8 and picture.mode != "P":
+        shades = np.bincount(values.ravel())
+        if lossy or (len(shades) > 128 and np.count_nonzero(shades) > MAX_SHADES):
+            if shades[len(shades) // 4 + 1 : len(shades) * 3 // 4].sum() > MAX_GREY * values.size:
+                raise UnreadableError("it is an image of many greys, not a mask")
+            return np.asarray(values * (values > values.max() / 2))
     return values
+
+
+def _as_stored(values: Array, grid: Grid) -> Array:
+    """A picture states no geometry, so its rows and columns are those of the image's own file."""
+    if grid.affine is None or grid.file_affine is None or grid.values.ndim == 3:
+        _check_shape(values, grid)
+        return values
+    thin = np.abs(np.linalg.inv(grid.affine) @ grid.file_affine)[0, :3].argmax()
+    return _placed(np.expand_dims(values, thin), grid.file_affine, False, grid)
 
 
 def _placed(voxels: Array, affine: Affine, stated: bool, grid: Grid) -> Array:
     if grid.affine is None:
-        values, affine = upright(voxels, affine)
+        both_state = stated and grid.spacing
+        values, affine = upright(voxels, affine if both_state else UNTURNED)
         _check_shape(values, grid)
-        if stated and grid.spacing:
+        if both_state:
             _check_spacing(spacing_of(affine), grid)
         return values
 
     if not stated:  # then it lies as the image's own voxels do
         affine = grid.affine if grid.file_affine is None else grid.file_affine
     # From the mask's indices to the image's. Axes in another order or sense are no disagreement.
-    voxels, moved = oriented(voxels, (np.linalg.inv(grid.affine) @ affine)[[2, 1, 0, 3]])
-    moved, axes = moved[[2, 1, 0, 3]], slice(3 - grid.values.ndim, 3)
+    voxels, moved = oriented(voxels, UNTURNED @ np.linalg.inv(grid.affine) @ affine)
+    moved, axes = UNTURNED @ moved, slice(3 - grid.values.ndim, 3)
     values = voxels[0] if grid.values.ndim == 2 and len(voxels) == 1 else voxels
     own = grid.affine @ moved
     _check_shape(values, grid)

@@ -71,10 +71,9 @@ class _Swarm:
 
     def attempt(self, members: Array, targets: Array) -> Array:
         """Move the members whose target is no worse, while the budget lasts. Returns those that gained."""
-        members, targets = members[: self.left], targets[: self.left]
-        if not len(members):
+        if not len(members := members[: self.left]):
             return members
-        targets = np.minimum(np.maximum(targets, self.low), self.high)
+        targets = np.minimum(np.maximum(targets[: self.left], self.low), self.high)
         values = np.fmin(self.function(targets), np.inf)  # NaN is the worst
         self.left -= len(members)
         self.history.append(values)
@@ -87,7 +86,7 @@ class _Swarm:
 
 
 def _whale_moves(swarm: _Swarm) -> Array:
-    """Half the whales spiral to the best point. The rest circle it or, if their reach is long, another whale."""
+    """Half spiral to the best point. The rest circle it or, where their reach is long, another whale."""
     points, size = swarm.points, len(swarm.points)
     reach, pull = swarm.random.random((2, *points.shape))
     choice, turn, other = swarm.random.random((3, size, 1))
@@ -95,7 +94,7 @@ def _whale_moves(swarm: _Swarm) -> Array:
     prey = np.where(np.abs(reach) < 1, swarm.best, points[(other[:, 0] * size).astype(int)])
     circling = prey - reach * np.abs(2 * pull * prey - points)
     spiralling = swarm.best + np.abs(swarm.best - points) * (np.exp(turn) * np.cos(2 * np.pi * turn))
-    return np.where(choice < 0.5, circling, spiralling)
+    return np.asarray(np.where(choice < 0.5, circling, spiralling))
 
 
 def _tumbles(swarm: _Swarm) -> Array:
@@ -116,6 +115,8 @@ def _forage(swarm: _Swarm, *, fused: bool) -> None:
             swimming = swarm.everyone
             for _ in range(1 + SWIMS):
                 swimming = swarm.attempt(swimming, swarm.points[swimming] + steps[swimming])
+                if not len(swimming):
+                    break
             cost += swarm.values
         parents = np.resize(np.argsort(cost, kind="stable")[: (size + 1) // 2], size)
         swarm.points, swarm.values, cost = swarm.points[parents], swarm.values[parents], cost[parents]
