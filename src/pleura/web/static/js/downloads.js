@@ -1,0 +1,35 @@
+// The menu of downloads.
+
+import { request } from "./api.js";
+import { $, count, h, warn } from "./dom.js";
+import { state, watch } from "./state.js";
+
+const buttons = () => $("downloads").querySelectorAll("button");
+
+async function download(name) {
+  $("downloads").hidePopover();
+  const waiting = $("messages").appendChild(h("p", {}, `Making ${name}…`));
+  try {
+    const href = URL.createObjectURL(await (await request(`downloads/${name}`)).blob());
+    h("a", { href, download: name }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  } catch (error) {
+    warn(`There is no ${name}. ${error.message}`);
+  }
+  waiting.remove();
+}
+
+/** Results are offered once all have come, so that no file lacks a case unnoticed. */
+function showOffer() {
+  const lines = [...state.cases.values()];
+  const reviewed = lines.some(({ reviews }) => reviews);
+  const done = lines.length && !state.uploads.total && lines.every(({ status }) => status !== "waiting");
+  const offered = { "labels.csv": reviewed, "training-set.zip": reviewed, "all-labels.csv": state.saved };
+  for (const button of buttons()) button.disabled = !(offered[button.dataset.file] ?? done);
+  $("saved").textContent = `${count(state.saved, "image")}, from earlier worklists too`;
+}
+
+export function connectDownloads() {
+  for (const button of buttons()) button.onclick = () => download(button.dataset.file);
+  watch("cases uploads", showOffer);
+}
