@@ -21,6 +21,24 @@ HEADERS = {"NIfTI": nifti_header, "NRRD": nrrd_header, "MetaImage": metaimage_he
 
 def read_voxel_file(path: Path, name: str, *, volumes: bool) -> Image | Volume:
     header = HEADERS[name](path)
+    sizes = _checked_sizes(header)
+    thinnest = min(sizes)
+    if thinnest > 1 and not volumes:
+        raise UnreadableError(f"a volume of {sizes[2]:,} slices, not one image")
+    if thinnest > 1 and header.steps is None:
+        raise UnreadableError("does not state its orientation and voxel size")
+    voxels = _voxels(header).reshape(sizes[::-1])
+    return _image(voxels, header) if thinnest == 1 else _volume(voxels, header)
+
+
+def read_stored(path: Path, name: str) -> tuple[NDArray[Any], Affine, bool]:
+    """The file's own values in its own order, as 3D; their affine; and whether the file states it."""
+    header = HEADERS[name](path)
+    sizes = _checked_sizes(header)
+    return _scaled(_voxels(header).reshape(sizes[::-1]), header), _affine(header), header.steps is not None
+
+
+def _checked_sizes(header: Header) -> tuple[int, ...]:
     sizes = (*header.sizes, 1, 1)[:3]
     if math.prod(header.sizes[3:]) != 1:
         raise UnreadableError(f"has {len(header.sizes)} dimensions {header.sizes}, not two or three")
@@ -29,12 +47,7 @@ def read_voxel_file(path: Path, name: str, *, volumes: bool) -> Image | Volume:
     thinnest, height, width = sorted(sizes)
     check_image_size(width, height if thinnest > 0 else 0, header.dtype.itemsize)
     check_bytes(math.prod(sizes) * max(2, header.dtype.itemsize), MAX_VOLUME_BYTES)
-    if thinnest > 1 and not volumes:
-        raise UnreadableError(f"a volume of {sizes[2]:,} slices, not one image")
-    if thinnest > 1 and header.steps is None:
-        raise UnreadableError("does not state its orientation and voxel size")
-    voxels = _voxels(header).reshape(sizes[::-1])
-    return _image(voxels, header) if thinnest == 1 else _volume(voxels, header)
+    return sizes
 
 
 def _volume(voxels: NDArray[Any], header: Header) -> Volume:

@@ -80,7 +80,7 @@ def _normal_equations(features: Array, labels: Array) -> tuple[Array, Array, Arr
     return covariance, signed @ away, centre
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _fitness(
     subsets: Array,
     columns: Array,
@@ -118,7 +118,7 @@ def _fitness(
     return fitness
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _solve(covariance: Array, target: Array, chosen: Array, system: Array) -> Array:
     """By Cholesky's method, with the target as a last row. LAPACK's overhead outweighs systems this small."""
     size = len(chosen)

@@ -1,6 +1,5 @@
 """Values to measure and where they lie. Unlike `pleura.read`, this stretches and rounds nothing."""
 
-import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ from pleura.imaging.grey import looks_like_hu
 from pleura.imaging.image import Image, Series, UnreadableError, Volume
 from pleura.imaging.limits import check_image_size
 from pleura.imaging.reader import read
-from pleura.imaging.voxel_files import HEADERS, _affine, _scaled, _voxels
+from pleura.imaging.voxel_files import HEADERS, read_stored
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def read_grid(source: str | os.PathLike[str] | Series) -> Grid:
         name = format_of(path) if path.is_file() else None
     if name in HEADERS:
         with blamed_on(source, f"{name} file"):
-            voxels, affine, stated = read_voxels(path, name)
+            voxels, affine, stated = read_stored(path, name)
             values, turned = upright(voxels, affine)
         unit = "HU" if looks_like_hu(values) else "stored"
         if not stated:
@@ -66,15 +65,6 @@ def read_grid(source: str | os.PathLike[str] | Series) -> Grid:
             if picture.mode.startswith(("I", "F")):
                 return Grid(np.asarray(picture), "stored")
     return grid
-
-
-def read_voxels(path: Path, name: str) -> tuple[NDArray[Any], Affine, bool]:
-    """A NIfTI, NRRD or MetaImage file in its own order, as 3D; its affine; and whether it states one."""
-    header = HEADERS[name](path)
-    sizes = (*header.sizes, 1, 1)[:3]
-    if math.prod(header.sizes[3:]) != 1 or header.dtype.kind not in "iuf":
-        raise UnreadableError(f"is not one number a voxel in two or three dimensions {header.sizes}")
-    return _scaled(_voxels(header).reshape(sizes[::-1]), header), _affine(header), header.steps is not None
 
 
 def upright(voxels: NDArray[Any], affine: Affine) -> tuple[NDArray[Any], Affine]:

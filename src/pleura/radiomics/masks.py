@@ -11,8 +11,8 @@ from pleura.imaging.failures import blamed_on
 from pleura.imaging.formats import format_of
 from pleura.imaging.geometry import Affine, oriented
 from pleura.imaging.image import Image, UnreadableError, Volume
-from pleura.imaging.voxel_files import HEADERS
-from pleura.radiomics.grids import Grid, open_picture, read_voxels, spacing_of, upright
+from pleura.imaging.voxel_files import HEADERS, read_stored
+from pleura.radiomics.grids import Grid, open_picture, spacing_of, upright
 
 TOLERANCE = 0.1  # of a voxel, anywhere in the image
 MAX_SHADES = 16  # a picture with more has soft edges, not labels
@@ -34,7 +34,7 @@ def read_mask(
     with blamed_on(f"mask {os.fspath(path)}"):
         name = format_of(Path(path))
         if name in HEADERS:
-            values = _placed(*read_voxels(Path(path), name), grid)
+            values = _placed(*read_stored(Path(path), name), grid)
         elif name and name != "DICOM":
             values = _picture(Path(path), lossy=name == "JPEG")
             values = _as_stored(values, grid)

@@ -40,7 +40,7 @@ def texture(levels: Array, mask: Array, *, across_slices: bool) -> tuple[dict[st
     return dict(zip(GLCM, glcm.tolist(), strict=True)), dict(zip(GLRLM, glrlm.tolist(), strict=True))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _averages(levels: Array, mask: Array, directions: Array) -> tuple[Array, Array]:
     depth, height, width = mask.shape
     row, plane = width + 2, (height + 2) * (width + 2)
@@ -60,13 +60,13 @@ def _averages(levels: Array, mask: Array, directions: Array) -> tuple[Array, Arr
     top = levels.max()
     pairs = np.zeros((top + 1, top + 1), np.uint32)
     runs = np.zeros((max(depth, height, width) + 1, top + 1), np.uint32)
-    lengths = np.zeros(len(grid), np.uint32)
+    carried = np.zeros(len(grid), np.uint32)  # the length of the run that goes on from each voxel
     glcm, glrlm, with_pairs, with_runs = np.zeros(GLCM_COUNT), np.zeros(GLRLM_COUNT), 0, 0
     for part in range(len(ends) - 1):
         inside = places[ends[part] : ends[part + 1]]
         for step in directions[: len(directions) if len(inside) else 0]:
             offset = np.uint64(step[0] * plane + step[1] * row + step[2])
-            longest = _count(grid, inside, offset, pairs, runs, lengths)
+            longest = _count(grid, inside, offset, pairs, runs, carried)
             with_pairs += _add_glcm(pairs, glcm)
             with_runs += 1
             _add_glrlm(runs[: longest + 1], len(inside), glrlm)
@@ -77,21 +77,22 @@ def _averages(levels: Array, mask: Array, directions: Array) -> tuple[Array, Arr
     return glcm / with_pairs, glrlm / with_runs
 
 
-@njit(cache=True, nogil=True)
-def _count(grid: Array, inside: Array, offset: int, pairs: Array, runs: Array, lengths: Array) -> int:
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _count(grid: Array, inside: Array, offset: int, pairs: Array, runs: Array, carried: Array) -> int:
     """Fill both matrices in one pass with no branch, and return the longest run."""
-    longest = 0
+    longest = np.uint64(0)
     for place in inside:
         level, following = grid[place], grid[place + offset]
-        length = np.uint32(lengths[place - offset] * (grid[place - offset] == level) + 1)
-        lengths[place] = length
+        length = carried[place - offset] + np.uint64(1)
+        goes_on = np.uint64(following == level)
+        carried[place] = length * goes_on
         pairs[level, following] += 1
-        runs[length, level] += following != level
-        longest = max(longest, int(length))
-    return longest
+        runs[length, level] += np.uint64(1) - goes_on
+        longest = max(longest, length)
+    return np.int64(longest)  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _add_glcm(pairs: Array, totals: Array) -> int:
     """Add the symmetric matrix's features to the totals and clear it. Returns 0 if it was empty, else 1."""
     top = len(pairs) - 1
@@ -146,7 +147,7 @@ def _add_glcm(pairs: Array, totals: Array) -> int:
     return 1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _add_glrlm(runs: Array, voxels: int, totals: Array) -> None:
     """Add the features of a matrix of (length, level) to the totals, and clear it."""
     by_length, by_level = np.zeros(runs.shape[0]), np.zeros(runs.shape[1])
@@ -181,7 +182,7 @@ def _add_glrlm(runs: Array, voxels: int, totals: Array) -> None:
         totals[index] += value
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _moments(counts: Array, total: float) -> tuple[float, float, float, float, float]:
     """Of a histogram's index: its mean, its second to fourth central moments, and its entropy."""
     mean = second = third = fourth = information = 0.0
@@ -200,7 +201,7 @@ def _moments(counts: Array, total: float) -> tuple[float, float, float, float, f
 SMALL_COUNTS = np.arange(1024) * np.log2(np.arange(1024).clip(1))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _times_log(count: float) -> float:
     """count x log2(count). Most counts are small, and a table is faster than the logarithm."""
     return SMALL_COUNTS[int(count)] if count < len(SMALL_COUNTS) else count * np.log2(count)  # type: ignore[no-any-return]
