@@ -11,7 +11,15 @@ from pleura.inference.results import Finding, Outline, Result, SliceBox
 
 SHAPE, SPACING, ORIGIN = (12, 80, 64), (2.5, 0.5, 0.75), (-10, -20, -30)
 CENTRE, DIAMETER = (8, 26, 45), 15.2  # (slice, row, column), and mm
-CARD = {"recipe": "made", "created": "2027-01-01", "data": "a ball", "credit": "", "limits": ["Balls only."]}
+CARD = {
+    "recipe": "made",
+    "created": "2027-01-01",
+    "data": "a ball",
+    "credit": "",
+    "limits": ["Balls only."],
+    "split": {part: {"images": 1} for part in ("train", "val", "test")},
+    "test": {"images": 1, "classes": {}},
+}
 
 
 def ball_scan():

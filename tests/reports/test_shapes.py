@@ -153,6 +153,7 @@ def test_the_report_has_the_card_of_each_model_that_answered_and_no_other(tmp_pa
     refused = Result("leg", "refused", "unused", reason="A leg.")
     page, _ = written(tmp_path, (FILM, film_result()), ("absent", refused), (ball_scan(), nodule_result()))
     assert re.findall("How far to trust (.*)<", page) == ["films", "balls"]
+    assert (page.count("Balls only."), page.count("Cases found")) == (2, 1)
 
 
 def test_no_volume_is_kept_once_it_is_drawn(tmp_path):

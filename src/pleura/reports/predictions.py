@@ -85,7 +85,7 @@ def write_predictions(folder: Path, drawn: Iterable[Drawn], cards: Cards) -> Ite
     pictured: list[tuple[Line, Result, Pictures]] = []
     unread: list[Result] = []
     nodule_table: list[tuple[Any, ...]] = []
-    answered: dict[str, None] = {}
+    answered: dict[str, bool] = {}  # by each model: whether it searches whole scans
     with (
         replacing(folder / "results.jsonl") as jsonl_path,
         replacing(folder / "results.csv") as csv_path,
@@ -98,7 +98,7 @@ def write_predictions(folder: Path, drawn: Iterable[Drawn], cards: Cards) -> Ite
             for write in writers:
                 write(result)
             if one.pictures:
-                answered[result.model] = None
+                answered[result.model] = seeks_nodules(result)
                 nodule_table += nodule_rows(result)
                 lines.append(Line(urgency(result), -number, result.path, one.overlays))
                 keep = heapq.heappush if len(pictured) < PICTURED else heapq.heappushpop
@@ -112,6 +112,7 @@ def write_predictions(folder: Path, drawn: Iterable[Drawn], cards: Cards) -> Ite
         folder / "report.html",
         "predictions.html",
         cards={name: cards[name] for name in answered},
+        searches_scans=answered,
         films=[section(result, pictures) for _, result, pictures in sorted(pictured, reverse=True)],
         rest=sorted(lines, reverse=True)[PICTURED:],
         scored=len(lines),
