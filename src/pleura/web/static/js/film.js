@@ -24,6 +24,11 @@ export class Film {
 
   has = (index) => this.#planes.has(index);
 
+  /** A film's values have no unit, so they are told as a share of its range. */
+  told(value) {
+    return this.inHounsfield ? `${Math.round(value)} HU` : `${((100 * value) / TYPES[this.type][2]).toFixed(1)}%`;
+  }
+
   async load(index) {
     const bytes = await (await request(`cases/${this.id}/pixels`, { index })).arrayBuffer();
     if (this.#planes.size * bytes.byteLength > KEPT_BYTES) this.#planes.delete(this.#planes.keys().next().value);

@@ -8,7 +8,7 @@ import { state, watch } from "./state.js";
 import { act } from "./sync.js";
 import { STATUS, withoutName } from "./worklist.js";
 
-const GROUPS = { positive: "At or over threshold", negative: "Under threshold", "not assessed": "Not assessed by this model" };
+const GROUPS = { positive: "Positive", negative: "Under threshold", "not assessed": "Not assessed" };
 
 function findingRow(finding) {
   const { name, decision, present, percent, thresholdPercent } = finding;
@@ -83,7 +83,8 @@ function content(detail) {
   if (status === "waiting") return h("p.muted", {}, "Waiting for the model.");
   const force = () => act("It was not scored.", "POST", `cases/${id}/force`);
   const groups = [...Map.groupBy(findings, ({ decision }) => decision)].map(([decision, group]) => {
-    return [h("h3", {}, GROUPS[decision]), group.map(findingRow)];
+    const key = group[0] === findings[0] && h("small", {}, "probability / threshold");
+    return [h("h3", {}, GROUPS[decision], key), group.map(findingRow)];
   });
   return [
     reason && h(`p.note.${status}`, {}, h("b", {}, STATUS[status]), `: ${withoutName(reason, name)}`),

@@ -85,10 +85,10 @@ function showReadout() {
   const { film } = state;
   if (!film?.has(shown)) return fill($("readout"));
   const { level, width } = film.window;
-  const parts = [`L ${Math.round(level)}  W ${Math.round(width)}`, `${Math.round(100 * transform().a)}%`];
+  const parts = [`L ${film.told(level)}  W ${film.told(width)}`, `zoom ${transform().a.toFixed(2)}`];
   const place = pointer && inFile(pointer);
   const value = place ? film.valueAt(shown, place) : undefined;
-  if (value !== undefined) parts.push(`${Math.floor(place.x)}, ${Math.floor(place.y)}: ${value}${film.inHounsfield ? " HU" : ""}`);
+  if (value !== undefined) parts.push(`${Math.floor(place.x)}, ${Math.floor(place.y)}: ${film.told(value)}`);
   $("readout").textContent = parts.join("  ·  ");
 }
 

@@ -42,11 +42,13 @@ function row(line) {
 
 function outcome({ status, name, reason, positives, slices }) {
   if (status !== "ok") return [h("b", {}, STATUS[status]), reason && `: ${withoutName(reason, name)}`];
-  const shown = positives.slice(0, 2).map(({ name, percent, alert }) => {
-    return h(alert ? "span.alert" : "span", {}, `${spoken(name)} ${percent}`);
-  });
-  const more = positives.length > shown.length && h("span", {}, `+${positives.length - shown.length}`);
-  return [shown, more, !shown.length && h("span", {}, "Nothing over threshold"), slices && h("span", {}, count(slices, "slice"))];
+  const [first, ...others] = positives;
+  const said = first ? `${spoken(first.name)} ${first.percent}` : "Nothing over threshold";
+  return [
+    h(first?.alert ? "span.alert" : "span", {}, said),
+    others.length > 0 && h("span", { title: others.map(({ name }) => spoken(name)).join(", ") }, `+${others.length} more`),
+    slices && h("span", {}, count(slices, "slice")),
+  ];
 }
 
 export const withoutName = (reason, name) => (reason.startsWith(`${name}: `) ? reason.slice(name.length + 2) : reason);
