@@ -17,7 +17,9 @@ from torchvision import transforms
 from pleura.datasets.cache import decode
 from pleura.datasets.loading import load_data
 from pleura.recipes import find_recipe
+from pleura.training.examples import FilmExamples
 from pleura.training.loop import Trainer
+from pleura.training.neural import new_network
 
 RECIPE = find_recipe("znet").configured({"pretrained": False})
 
@@ -55,7 +57,8 @@ def plain_epoch(manifest):
 
 def pleura_epoch(manifest):
     films = decode(manifest, RECIPE.preprocessing)
-    Trainer(RECIPE.network(len(manifest.classes)), RECIPE, films, torch.device("cpu")).train_epoch(1)
+    examples = FilmExamples(films, RECIPE, varied=True)
+    Trainer(new_network(RECIPE, films), RECIPE, examples, torch.device("cpu")).train_epoch(1)
 
 
 if __name__ == "__main__":

@@ -21,12 +21,15 @@ def _small_densenet():
     return "small_densenet"
 
 
-def tiny_settings(**changes):
+def tiny_trunk(**changes):
     """A DenseNet that learns these pictures in seconds."""
+    return {"backbone": _small_densenet(), "pretrained": False, "size": 96, **changes}
+
+
+def tiny_settings(**changes):
+    """For znet."""
     return {
-        "backbone": _small_densenet(),
-        "pretrained": False,
-        "size": 96,
+        **tiny_trunk(),
         "sharpness": 0.1,  # sharper pooling lets so small a network settle on a lesion's rim
         "lr": 3e-3,
         "depth": 32,

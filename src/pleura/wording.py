@@ -3,6 +3,7 @@
 from typing import Any
 
 NOTICE = "Research software, not a medical device."
+LEADS = ("auroc", "balanced_accuracy")  # the figures in which a model's lead over other methods is shown
 
 
 def count(number: int, noun: str) -> str:
@@ -24,6 +25,34 @@ def percent(share: float | None) -> str:
     if share is None:
         return "-"
     return ">99%" if share > 0.99 else "<0.1%" if share < 0.001 else f"{share:.{int(share < 0.0995)}%}"
+
+
+def compared_figures(comparison: dict[str, Any]) -> dict[str, str]:
+    """The heading of each figure that a comparison has."""
+    of = f" for {comparison['sensitivity_of']}" if comparison["sensitivity_of"] else ""
+    names = {"auroc": "AUROC", "balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy"}
+    if "balanced_accuracy" in comparison["model"]:
+        names["accuracy"] = "Classed rightly"
+    if of or "balanced_accuracy" not in comparison["model"]:  # else the mean sensitivity is that figure again
+        names |= {"sensitivity": f"Sensitivity{of}", "specificity": "Specificity"}
+    return {key: name for key, name in names.items() if key in comparison["model"]}
+
+
+def verdicts(comparison: dict[str, Any]) -> list[str]:
+    """Which methods the model is clearly ahead of in AUROC, behind, or neither."""
+    rivals: dict[str, list[str]] = {}
+    for name, rival in comparison["rivals"].items():
+        lead = rival["lead"]["auroc"]
+        if lead["value"] is not None:
+            verdict = (
+                "ahead of"
+                if lead["low"] > 0
+                else "behind"
+                if lead["high"] < 0
+                else "no different, beyond chance, from"
+            )
+            rivals.setdefault(verdict, []).append(name)
+    return [f"In AUROC the model is {verdict}: {'; '.join(names)}." for verdict, names in rivals.items()]
 
 
 def population(metrics: dict[str, Any]) -> list[str]:

@@ -27,8 +27,8 @@ def test_the_published_network_pools_channels_and_maps_them_with_the_same_weight
     images = torch.rand(2, 1, 224, 224) * 255
     with torch.no_grad():
         logits, maps = network(images)
-        activations = network.transition(network.trunk((images - network.mean) / network.deviation))
-        weights, bias = network.prediction.weight.squeeze(), network.prediction.bias
+        activations = network.head.transition(network.trunk((images - network.mean) / network.deviation))
+        weights, bias = network.head.prediction.weight.squeeze(), network.head.prediction.bias
         assert activations.shape == (2, 224, 7, 7)
         torch.testing.assert_close(logits, log_sum_exp_pool(activations, 10) @ weights.T + bias)
         torch.testing.assert_close(
@@ -39,25 +39,28 @@ def test_the_published_network_pools_channels_and_maps_them_with_the_same_weight
 def test_the_faster_trunk_equals_timms_on_the_same_weights(tmp_path):
     original = timm.create_model("densenet121").eval()
     save_file(original.state_dict(), tmp_path / "densenet.safetensors")
-    trunk, channels = create_backbone(
+    trunk = create_backbone(
         "densenet121", size=64, pretrained=True, weights=str(tmp_path / "densenet.safetensors")
     )
     grey = torch.randn(1, 1, 64, 64)
     with torch.no_grad():
         expected = original.forward_features(grey.expand(-1, 3, -1, -1))
         torch.testing.assert_close(trunk.eval()(grey), expected, atol=1e-3, rtol=1e-3)
-    assert channels == 1024
-    assert list(dict(trunk.trunk.features.transition1.named_children())) == ["norm", "pool", "conv"]
+    assert trunk.shape == (1024, 2, 2)
+    assert list(dict(trunk.body.trunk.features.transition1.named_children())) == ["norm", "pool", "conv"]
     with pytest.raises(PleuraError, match="could not be loaded"):
         create_backbone("resnet18", size=64, pretrained=True, weights=str(tmp_path / "densenet.safetensors"))
 
 
-@pytest.mark.parametrize("backbone", ["test_resnet", "test_convnext", "test_vit", "test_mambaout"])
+@pytest.mark.parametrize(
+    "backbone", ["test_resnet", "test_convnext", "test_vit", "test_mambaout", "googlenet"]
+)
 def test_other_backbones_give_maps(backbone):
     network = ZNET.configured({"backbone": backbone, "pretrained": False, "size": 96}).network(3)
     logits, maps = network(torch.rand(2, 1, 96, 96))
     assert logits.shape == (2, 3)
-    assert maps.shape == ((2, 3, 6, 6) if backbone == "test_vit" else (2, 3, 3, 3))
+    assert maps.shape[:2] == (2, 3)
+    assert network.trunk.shape[1:] == ((6, 6) if backbone == "test_vit" else (3, 3))
 
 
 def test_the_weighted_loss_balances_the_batch_and_skips_masked_labels():
@@ -96,7 +99,7 @@ def test_the_published_schedule_and_crop():
         ({"epoch": "3"}, "no setting 'epoch'"),
         ({"epochs": "many"}, "epochs=many"),
         ({"lr": "nan"}, "lr=nan"),
-        ({"loss": "focal"}, "'weighted' or 'plain'"),
+        ({"loss": "focal"}, "'weighted', 'plain'"),
         ({"validation": 0.8}, "must be under 1"),
     ],
 )

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from pleura.wording import count, figure, interval, population
+from pleura.wording import LEADS, compared_figures, count, figure, interval, population, verdicts
 
 HEADS = {
     "average_precision": "AP",
@@ -61,10 +61,40 @@ def print_figures(metrics: dict[str, Any]) -> None:
     if one_label := metrics.get("one_label"):
         terminal.print(f"Classed rightly: {_with_interval(one_label['accuracy'])}")
         terminal.print(f"Balanced accuracy: {_with_interval(one_label['balanced_accuracy'])}")
+    if outlines := metrics.get("outlines"):
+        from pleura.evaluation.outlines import outline_summary
+
+        terminal.print(outline_summary(outlines))
+    if comparison := metrics.get("comparison"):
+        terminal.print("", _comparison_table(comparison, terminal.width), "", *verdicts(comparison), sep="\n")
+    for kind, parts in metrics.get("subgroups", {}).items():
+        terminal.print("", _subgroup_table(kind, parts), "")
     for shortcut in metrics.get("shortcuts", []):
         terminal.print(f"On the test split: {shortcut['summary']}")
     if boxes := metrics.get("boxes"):
         terminal.print("", _box_table(boxes), "")
+
+
+def _comparison_table(comparison: dict[str, Any], width: int) -> Table:
+    shown = compared_figures(comparison)
+    if width < WIDE_ENOUGH:
+        shown = {key: name for key, name in shown.items() if key in LEADS}
+    table = _table("Method", *shown.values())
+    for name, figures in [("The model", comparison["model"]), *comparison["rivals"].items()]:
+        cells = (
+            _with_interval(figures[key]) if key in LEADS else figure(figures[key]["value"]) for key in shown
+        )
+        table.add_row(name, *cells)
+    return table
+
+
+def _subgroup_table(kind: str, parts: dict[str, Any]) -> Table:
+    one_label = all("one_label" in part for part in parts.values())
+    table = _table(kind.capitalize(), "Images", "Mean AUROC (95%)", *["Balanced accuracy"] * one_label)
+    for name, part in parts.items():
+        accuracy = [_with_interval(part["one_label"]["balanced_accuracy"])] if one_label else []
+        table.add_row(name, f"{part['images']:,}", _with_interval(part["mean"]["auroc"]), *accuracy)
+    return table
 
 
 def _box_table(boxes: dict[str, Any]) -> Table:

@@ -15,7 +15,13 @@ def train(
     out: Annotated[
         Path, typer.Option(metavar="RUN", help="The folder for the model, split, metrics and report.")
     ],
-    recipe: Annotated[str, typer.Option(help="auto or znet.")] = "auto",
+    recipe: Annotated[
+        str,
+        typer.Option(
+            help="auto, znet, deepchestgnn, deepchest-vgg19, deepchest-resnet152v2, deepchest-gru, "
+            "deepchest-bigru or dgcnn."
+        ),
+    ] = "auto",
     settings: Annotated[
         list[str] | None,
         typer.Option(

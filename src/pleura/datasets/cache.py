@@ -57,25 +57,38 @@ class Films:
         )
 
     def canvases(self, rows: Iterable[int] | None = None) -> Iterator[Canvas]:
-        side = self.preprocessing.side
-        with _connected(self.database) as database:
-            for row in range(len(self)) if rows is None else rows:
-                query = "SELECT pixels, width, height, modality FROM canvases WHERE path = ?"
-                [(pixels, *rest)] = database.execute(query, [os.fsencode(self.manifest.paths[row])])
-                yield Canvas(np.frombuffer(pixels, np.uint8).reshape(side, side), *rest)
+        return (Canvas(planes[0], *rest) for planes, *rest in self._stored(rows))
 
     def pixels(self, rows: Iterable[int]) -> Pixels:
         """(rows, side, side)."""
         return np.stack([canvas.pixels for canvas in self.canvases(rows)])
 
+    def enhanced(self, rows: Iterable[int]) -> Pixels:
+        """The same after denoising and CLAHE, where the preprocessing has them."""
+        return np.stack([planes[-1] for planes, *_ in self._stored(rows)])
+
+    def _stored(self, rows: Iterable[int] | None) -> Iterator[tuple[Pixels, int, int, str | None]]:
+        side = self.preprocessing.side
+        with connected(self.database) as database:
+            for row in range(len(self)) if rows is None else rows:
+                query = "SELECT pixels, width, height, modality FROM canvases WHERE path = ?"
+                [(pixels, *rest)] = database.execute(query, [os.fsencode(self.manifest.paths[row])])
+                yield np.frombuffer(pixels, np.uint8).reshape(-1, side, side), *rest
+
+
+def cache_file(contents: str) -> Path:
+    """The database for what is so described."""
+    folder = Path(os.environ.get("PLEURA_CACHE") or platformdirs.user_cache_dir("pleura"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file = folder / f"{_digest(f'{DECODING_VERSION} {contents}'.encode())}.sqlite"
+    file.touch(mode=0o600)  # it holds patients' images
+    return file
+
 
 def decode(manifest: Manifest, preprocessing: Preprocessing) -> Films:
     """Decode what is new or changed. Rows that cannot be read move to the manifest's `skipped`."""
-    folder = Path(os.environ.get("PLEURA_CACHE") or platformdirs.user_cache_dir("pleura"))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    file = folder / f"{_digest(f'{DECODING_VERSION} {preprocessing}'.encode())}.sqlite"
-    file.touch(mode=0o600)  # it holds patients' images
-    with _connected(file) as database:
+    file = cache_file(str(replace(preprocessing, colours="grey")))
+    with connected(file) as database:
         database.execute(SCHEMA)
         failures = _refresh(database, manifest.paths, preprocessing)
         readable = manifest.take(np.array([path not in failures for path in manifest.paths], bool))
@@ -106,7 +119,8 @@ def _refresh(database: sqlite3.Connection, paths: Strings, preprocessing: Prepro
             failures[path] = str(error)
             return None
         pixels = canvas.pixels.tobytes()
-        return os.fsencode(path), stamp, canvas.width, canvas.height, _digest(pixels), canvas.modality, pixels
+        planes = pixels + (preprocessing.enhance(canvas).tobytes() if preprocessing.enhances else b"")
+        return os.fsencode(path), stamp, canvas.width, canvas.height, _digest(pixels), canvas.modality, planes
 
     stale = [path for path in dict.fromkeys(paths) if not is_fresh(path)]
     records = filter(None, track(thread_map(record, stale), "Decoding", len(stale)))
@@ -117,7 +131,7 @@ def _refresh(database: sqlite3.Connection, paths: Strings, preprocessing: Prepro
 
 
 @contextmanager
-def _connected(file: Path) -> Iterator[sqlite3.Connection]:
+def connected(file: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(file, timeout=600, check_same_thread=False)) as database:
             # A cache can be made again, so large pages and no waiting for the disk.

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.classes import NORMAL, class_key, is_normal  # noqa: F401
+
 Strings = NDArray[np.object_]
 Rows = NDArray[np.intp]
-
-NORMAL = frozenset(("no finding", "no findings", "nofinding", "no-finding", "normal", "none", "healthy"))
 
 
 class TrueBox(NamedTuple):
@@ -62,6 +62,11 @@ class Manifest:
         """For every row."""
         return bool((self.patients != "").all())
 
+    def label_texts(self) -> list[str]:
+        """Each row's classes, as a label table has them."""
+        names = np.array(self.classes)
+        return ["|".join(names[row == 1]) for row in self.labels]
+
     def take(self, rows: NDArray[Any]) -> Self:
         """The rows given by index or by mask."""
         return replace(
@@ -72,12 +77,3 @@ class Manifest:
             splits=self.splits[rows],
             details={name: column[rows] for name, column in self.details.items()},
         )
-
-
-def class_key(name: str) -> str:
-    """Names with the same key are one class: `Pleural_Thickening` and `pleural thickening`."""
-    return " ".join(name.replace("_", " ").casefold().split())
-
-
-def is_normal(name: str) -> bool:
-    return class_key(name) in NORMAL

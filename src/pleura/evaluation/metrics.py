@@ -1,12 +1,13 @@
 """Classification figures for each class and as means. docs/evaluating.md defines them."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pleura.evaluation.bootstrap import Bootstrap, Draws, Estimate, defined_mean, estimate, ratio
+from pleura.inference.decisions import activate
 
 CALIBRATION_BINS = 10
 METRICS = {
@@ -32,6 +33,15 @@ class Scores:
     labels: NDArray[np.float32]
     probabilities: NDArray[np.float64]
     positive: NDArray[np.bool_]
+    exclusive: bool = False
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        return replace(
+            self,
+            labels=self.labels[rows],
+            probabilities=self.probabilities[rows],
+            positive=self.positive[rows],
+        )
 
 
 def class_metrics(scores: Scores, bootstrap: Bootstrap) -> dict[str, Any]:
@@ -39,25 +49,30 @@ def class_metrics(scores: Scores, bootstrap: Bootstrap) -> dict[str, Any]:
     classes: dict[str, Any] = {}
     judged, assessed = [], []
     for index, name in enumerate(scores.classes):
-        labels, probabilities = scores.labels[:, index], scores.probabilities[:, index]
-        outcomes = 2 * (labels == 1) + scores.positive[:, index]
-        tn, fp, fn, tp = bootstrap.sums(~np.isnan(labels), outcomes, 4)
-        draws = {
-            **ranking_metrics(labels, probabilities, bootstrap),
-            **decision_metrics(tp, fp, tn, fn),
-            "calibration_error": _calibration_error(labels, probabilities, bootstrap),
-        }
+        draws = class_draws(scores, index, bootstrap)
+        draws["calibration_error"] = _calibration_error(
+            scores.labels[:, index], scores.probabilities[:, index], bootstrap
+        )
+        counts = {outcome: int(draws[outcome][0]) for outcome in ("tp", "fp", "tn", "fn")}
         classes[name] = {
             "reliable": scores.reliable[index],
-            "positives": int(tp[0] + fn[0]),
-            "negatives": int(tn[0] + fp[0]),
-            "confusion": {"tp": int(tp[0]), "fp": int(fp[0]), "tn": int(tn[0]), "fn": int(fn[0])},
+            "positives": counts["tp"] + counts["fn"],
+            "negatives": counts["tn"] + counts["fp"],
+            "confusion": counts,
             **{metric: estimate(draws[metric])._asdict() for metric in METRICS},
         }
         if not np.isnan(draws["auroc"][0]):  # a class with one outcome only would flatter the means
             judged.append(draws)
             assessed += [draws] * scores.reliable[index]
     return {"classes": classes, "mean": _means(judged), "mean_assessed": _means(assessed)}
+
+
+def class_draws(scores: Scores, index: int, bootstrap: Bootstrap) -> dict[str, Draws]:
+    """One class's counts, and the figures of its ranking and its decisions."""
+    labels = scores.labels[:, index]
+    tn, fp, fn, tp = bootstrap.sums(~np.isnan(labels), 2 * (labels == 1) + scores.positive[:, index], 4)
+    ranking = ranking_metrics(labels, scores.probabilities[:, index], bootstrap)
+    return {"tp": tp, "fp": fp, "tn": tn, "fn": fn, **ranking, **decision_metrics(tp, fp, tn, fn)}
 
 
 def ranking_metrics(labels: NDArray[Any], scores: NDArray[Any], bootstrap: Bootstrap) -> dict[str, Draws]:
@@ -84,6 +99,22 @@ def mean_auroc(labels: NDArray[Any], scores: NDArray[Any]) -> float:
     return float(defined_mean(aurocs)[0])
 
 
+def running_figures(labels: NDArray[Any], logits: NDArray[Any], *, exclusive: bool) -> dict[str, float]:
+    """For training curves: means over classes, before calibration, and 0 where a figure is undefined."""
+    probabilities = activate(logits, exclusive)
+    called = probabilities == probabilities.max(axis=1, keepdims=True) if exclusive else probabilities > 0.5
+    outcomes = ((1, True), (0, True), (0, False), (1, False))
+    tp, fp, tn, fn = (((labels == truth) & (called == call)).sum(axis=0) for truth, call in outcomes)
+    each, occurs = decision_metrics(*np.array([tp, fp, tn, fn], float)), tp + fn > 0
+    figures = {
+        "auroc": mean_auroc(labels, probabilities),
+        "precision": ratio(np.nansum(each["precision"][occurs]), occurs.sum()),
+        "recall": ratio(np.nansum(each["sensitivity"]), occurs.sum()),
+        "accuracy": ratio(tp.sum(), (tp + fn).sum()) if exclusive else defined_mean(list(each["accuracy"])),
+    }
+    return {name: float(np.nan_to_num(value)) for name, value in figures.items()}
+
+
 def decision_metrics(tp: Draws, fp: Draws, tn: Draws, fn: Draws) -> dict[str, Draws]:
     margins = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
     return {
@@ -98,7 +129,15 @@ def decision_metrics(tp: Draws, fp: Draws, tn: Draws, fn: Draws) -> dict[str, Dr
 
 
 def one_label_metrics(scores: Scores, bootstrap: Bootstrap) -> dict[str, Any]:
-    """For one class an image: accuracy, and the confusion matrix, whose last column is for no call."""
+    """For one class an image: accuracy, loss, and the confusion matrix, whose last column is for no call."""
+    draws, true = one_label_draws(scores, bootstrap), scores.labels == 1
+    confusion = draws.pop("confusion")[..., 0].astype(int).tolist()
+    surprise = -(np.log(scores.probabilities) * true).sum(axis=1)
+    draws["loss"] = ratio(bootstrap.sums(surprise)[0], bootstrap.sums(true.any(axis=1))[0])
+    return {**{name: estimate(values)._asdict() for name, values in draws.items()}, "confusion": confusion}
+
+
+def one_label_draws(scores: Scores, bootstrap: Bootstrap) -> dict[str, Draws]:
     count = len(scores.classes)
     truth = (scores.labels == 1).argmax(axis=1)
     called = np.where(scores.positive.any(axis=1), scores.positive.argmax(axis=1), count)
@@ -108,9 +147,9 @@ def one_label_metrics(scores: Scores, bootstrap: Bootstrap) -> dict[str, Any]:
     confusion = cells.reshape(count, count + 1, -1)
     right, totals = confusion[range(count), range(count)], confusion.sum(axis=1)
     return {
-        "accuracy": estimate(ratio(right.sum(axis=0), totals.sum(axis=0)))._asdict(),
-        "balanced_accuracy": estimate(defined_mean(list(ratio(right, totals))))._asdict(),
-        "confusion": confusion[..., 0].astype(int).tolist(),
+        "accuracy": ratio(right.sum(axis=0), totals.sum(axis=0)),
+        "balanced_accuracy": defined_mean(list(ratio(right, totals))),
+        "confusion": confusion,
     }
 
 

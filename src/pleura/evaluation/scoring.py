@@ -1,21 +1,26 @@
 """Runs a model over labelled films, as `predict` would, and measures it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pleura.datasets.cache import Films
+from pleura.datasets.checks.cues import origins
 from pleura.datasets.manifest import Manifest, Rows, class_key, is_normal
 from pleura.engine import workers
 from pleura.errors import PleuraError
-from pleura.evaluation.bootstrap import Bootstrap
+from pleura.evaluation.comparison import subgroups, summarise
 from pleura.evaluation.localisation import Case, box_metrics
-from pleura.evaluation.metrics import Scores, class_metrics, one_label_metrics
+from pleura.evaluation.metrics import Scores
 from pleura.imaging.canvas import Canvas
 from pleura.inference.model import Model
+from pleura.inference.results import Outline
 from pleura.parallel import thread_map
 from pleura.progress import track
+
+SUBGROUPS = ("modality", "source")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Evaluation:
     scores: Scores = field(repr=False)
     manifest: Manifest = field(repr=False)
     """The rows of `scores`."""
+    outlines: list[list[Outline]] = field(repr=False)
+    """Of each row, where the model segments."""
 
 
 def shared_classes(model: Model, manifest: Manifest) -> dict[int, int]:
@@ -40,17 +47,32 @@ def shared_classes(model: Model, manifest: Manifest) -> dict[int, int]:
     return shared
 
 
+class _Scored(NamedTuple):
+    probabilities: list[float]
+    positive: list[bool]
+    refused: bool
+    cases: list[Case]
+    outlines: list[Outline]
+
+
 def measure(
-    model: Model, films: Films, groups: Rows, *, split: str, left_out: dict[str, int] | None = None
+    model: Model,
+    films: Films,
+    groups: Rows,
+    *,
+    split: str,
+    left_out: dict[str, int] | None = None,
+    rivals: Mapping[str, Scores] | None = None,
 ) -> Evaluation:
     """`groups` gives each film's patient, or its group of linked films, for the intervals."""
     manifest = films.manifest
     shared = shared_classes(model, manifest)
 
-    def score(numbered: tuple[int, Canvas]) -> tuple[list[float], list[bool], bool, list[Case]]:
+    def score(numbered: tuple[int, Canvas]) -> _Scored:
         row, canvas = numbered
         verdict = model.guard.check(canvas)
-        every = model.findings(model.reading(manifest.paths[row], canvas, verdict.pose), boxes=None)
+        reading = model.reading(manifest.paths[row], canvas, verdict.pose)
+        every = model.findings(reading, boxes=None)
         findings = [every[index] for index in shared]
         cases, size = [], np.tile(films.sizes[row], 2)
         marked = manifest.boxes.get(manifest.paths[row], [])
@@ -58,43 +80,51 @@ def measure(
             if truth := [box[1:] for box in marked if class_key(box.finding) == class_key(finding.name)]:
                 predicted = np.reshape([box[:4] for box in finding.heatmap.boxes()], (-1, 4))
                 cases.append(Case(finding.name, groups[row], truth / size, predicted / size))
-        return [f.probability for f in findings], [f.positive for f in findings], bool(verdict.refusal), cases
+        probabilities, positive = [f.probability for f in findings], [f.positive for f in findings]
+        return _Scored(probabilities, positive, bool(verdict.refusal), cases, reading.outlines)
 
-    scored = track(thread_map(score, enumerate(films.canvases()), workers()), f"Scoring {split}", len(films))
-    probabilities, positive, refused, boxed = zip(*scored, strict=True)
+    scored = list(
+        track(thread_map(score, enumerate(films.canvases()), workers()), f"Scoring {split}", len(films))
+    )
     scores = Scores(
         classes=[model.classes[index] for index in shared],
         reliable=[model.file.calibration.reliable[index] for index in shared],
         labels=manifest.labels[:, list(shared.values())],
-        probabilities=np.array(probabilities),
-        positive=np.array(positive),
+        probabilities=np.array([one.probabilities for one in scored]),
+        positive=np.array([one.positive for one in scored]),
+        exclusive=manifest.exclusive and model.file.calibration.exclusive,
     )
-    bootstrap = Bootstrap(groups)
     metrics = {
         "model": model.name,
         "precision": model.precision,
         "data": manifest.name,
         "split": split,
-        "images": len(films),
-        "patients": len(set(groups)),
         "patient_ids": manifest.has_patient_ids,
         "left_out": left_out or {"images": 0, "patients": 0},
         "skipped": [skipped._asdict() for skipped in manifest.skipped],
-        "would_be_refused": manifest.paths[list(refused)].tolist(),
+        "would_be_refused": manifest.paths[[one.refused for one in scored]].tolist(),
         "unmatched_classes": [
             name
             for at, name in enumerate(manifest.classes)
             if at not in shared.values() and not is_normal(name)
         ],
-        **class_metrics(scores, bootstrap),
+        **summarise(scores, groups, rivals or {}),
+        "subgroups": subgroups(
+            scores, groups, rivals or {}, {kind: origins(films)[kind] for kind in SUBGROUPS}
+        ),
+        **_boxes([case for one in scored for case in one.cases]),
     }
-    if manifest.exclusive and model.file.calibration.exclusive and any(scores.reliable):
-        metrics["one_label"] = one_label_metrics(scores, bootstrap)
-    cases = [case for cases in boxed for case in cases]
+    outlines = [one.outlines for one in scored]
+    if model.file.kind == "lesion" and "mask" in manifest.details:
+        from pleura.evaluation.outlines import outline_metrics
+
+        metrics["outlines"] = outline_metrics(manifest, outlines, groups)
+    return Evaluation(metrics, scores, manifest, outlines)
+
+
+def _boxes(cases: list[Case]) -> dict[str, Any]:
     centres = [box[:2] + box[2:] / 2 for case in cases for box in case.truth]
     # One box outside its image shows that all were drawn at another size.
     if outside := sum(bool((abs(centre - 0.5) > 0.5).any()) for centre in centres):
-        metrics["boxes_outside"] = outside
-    elif cases:
-        metrics["boxes"] = box_metrics(cases)
-    return Evaluation(metrics, scores, manifest)
+        return {"boxes_outside": outside}
+    return {"boxes": box_metrics(cases)} if cases else {}

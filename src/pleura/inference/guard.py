@@ -68,11 +68,17 @@ class Guard:
         self._engine = Engine(graph)
         self._rules = rules
 
-    def check(self, canvas: Canvas) -> Verdict:
+    def wrong_modality(self, modality: str | None) -> str | None:
+        """The refusal, if a file states a modality that the model was not trained on."""
         known = self._rules.modalities
-        if known and canvas.modality in SCANNERS.keys() - known:
-            kinds = " or ".join(SCANNERS[modality] for modality in known)
-            return Verdict(f"The file says that it is {SCANNERS[canvas.modality]}; the model takes {kinds}.")
+        if not (known and modality and modality in SCANNERS.keys() - known):
+            return None
+        kinds = " or ".join(SCANNERS[one] for one in known)
+        return f"The file says that it is {SCANNERS[modality]}; the model takes {kinds}."
+
+    def check(self, canvas: Canvas) -> Verdict:
+        if refusal := self.wrong_modality(canvas.modality):
+            return Verdict(refusal)
         if np.ptp(canvas.film) == 0:
             return Verdict("The image is blank.")
         fits = self.fits(canvas)

@@ -26,7 +26,7 @@ from pleura.parallel import thread_map
 Boxes = Literal["positive", "all"]
 Inputs = Source | Iterable[Source]
 
-_ONE_VOLUME = threading.Lock()  # a volume takes every core, and much memory
+_ONE_VOLUME = threading.RLock()  # a volume takes every core, and much memory
 
 
 @dataclass(frozen=True)
@@ -89,15 +89,15 @@ class Model:
         if boxes not in ("positive", "all"):
             raise PleuraError(f'boxes is "positive" or "all", not {boxes!r}')
         path = _label(source)
-        try:
-            with _ONE_VOLUME if isinstance(source, Series) else nullcontext():
+        with _ONE_VOLUME if isinstance(source, Series) else nullcontext():
+            try:
                 image = read(source)
-        except UnreadableError as error:
-            return Result(path, "error", self.name, reason=str(error)), None
-        if isinstance(image, Image):
-            return self.examine_image(path, image, boxes, force), image
-        with _ONE_VOLUME:
-            return self.for_volumes().examine_volume(path, image, boxes, force), image
+            except UnreadableError as error:
+                return Result(path, "error", self.name, reason=str(error)), None
+            if isinstance(image, Image):
+                return self.examine_image(path, image, boxes, force), image
+            with _ONE_VOLUME:
+                return self.for_volumes().examine_volume(path, image, boxes, force), image
 
     def examine_image(self, path: str, image: Image, boxes: Boxes | None, force: bool) -> Result:
         canvas = self.file.preprocessing(image)
@@ -113,8 +113,11 @@ class Model:
         )
 
     def examine_volume(self, path: str, volume: Volume, boxes: Boxes, force: bool) -> Result:
-        reason = "This is a volume, such as a CT series; the model takes single images."
-        return Result(path, "refused", self.name, reason=reason)
+        from pleura.inference.slices import examine_slices
+
+        if refusal := self.guard.wrong_modality(volume.modality):
+            return Result(path, "refused", self.name, reason=f"This is a volume. {refusal}")
+        return examine_slices(self, path, volume, boxes, force)
 
     def reading(self, source: Source, canvas: Canvas, pose: Pose) -> Reading:
         """Score an image that lies in the given pose. `source` is for kinds that need more than a canvas."""

@@ -8,6 +8,11 @@ from pleura.recipes.settings import Recipe
 RECIPES = {
     "auto": ("znet", "ZNetRecipe"),  # the best that there is for any data
     "znet": ("znet", "ZNetRecipe"),
+    "deepchestgnn": ("deepchestgnn", "DeepChestGNNRecipe"),
+    "deepchest-vgg19": ("deepchest", "VGG19Recipe"),
+    "deepchest-resnet152v2": ("deepchest", "ResNetRecipe"),
+    "deepchest-gru": ("deepchest", "GRURecipe"),
+    "deepchest-bigru": ("deepchest", "BiGRURecipe"),
     "dgcnn": ("dgcnn", "DualGraphRecipe"),
 }
 

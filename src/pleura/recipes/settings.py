@@ -44,7 +44,7 @@ class Recipe(BaseModel):
             return cls(**{**(cls.published if as_published else {}), **settings})
         except ValidationError as error:
             problem = error.errors()[0]
-            setting = "".join(f"{key}={problem['input']}: " for key in problem["loc"])
+            setting = "".join(f"{key}={problem['input']}: " for key in problem["loc"][:1])
             raise PleuraError(f"Wrong setting. {setting}{problem['msg']}") from None
 
     @property

@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from pleura.networks.backbones import create_backbone
-from pleura.networks.znet import ZNet
+from pleura.networks.znet import ZNetHead
 from pleura.recipes.neural import NeuralRecipe
 
 
@@ -30,15 +29,7 @@ class ZNetRecipe(NeuralRecipe):
     pool: Literal["maps", "features"] = "maps"
     sharpness: float = Field(1, gt=0)
 
-    def network(self, classes: int) -> ZNet:
-        trunk, channels = create_backbone(
-            self.backbone, size=self.size, pretrained=self.pretrained, weights=self.weights
-        )
-        return ZNet(
-            trunk,
-            channels,
-            classes,
-            depth=self.depth,
-            sharpness=self.sharpness,
-            pool_maps=self.pool == "maps",
+    def head(self, shape: tuple[int, int, int], classes: int) -> ZNetHead:
+        return ZNetHead(
+            shape[0], classes, depth=self.depth, sharpness=self.sharpness, pool_maps=self.pool == "maps"
         )

@@ -20,7 +20,7 @@ def write_evaluation(
     write_json(folder / "metrics.json", evaluation.metrics)
     _write_predictions(folder / "predictions.csv", evaluation)
     plots = evaluation_plots(evaluation, card if training else None)
-    if training and "selection" in card:
+    if "selection" in card:
         from pleura.reports.lesions import lesion_plots
 
         plots |= lesion_plots(card, evaluation)

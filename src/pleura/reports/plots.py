@@ -27,6 +27,13 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,
 }
 COLUMNS = 7
+CURVES = {
+    "loss": "Loss",
+    "auroc": "Mean AUROC",
+    "precision": "Mean precision",
+    "recall": "Mean recall",
+    "accuracy": "Accuracy",
+}
 Array = NDArray[Any]
 Panel = Callable[[Axes, Array, Array, dict[str, Any]], str]
 """Draws one class from its labels, probabilities and figures. Returns a line for its title."""
@@ -47,6 +54,11 @@ def evaluation_plots(evaluation: Evaluation, card: dict[str, Any] | None) -> dic
         }
         if card and "history" in card:
             figures["training"] = _training(card["history"], card["epoch"])
+        if card and "graph" in card:
+            figures["graph-training"] = _training(card["graph"]["history"], card["graph"]["epoch"])
+        for number, part in enumerate(metrics["subgroups"].get("modality", {}).values(), 1):
+            if "one_label" in part:
+                figures[f"confusion-modality-{number}"] = _one_label_confusion(part)
         return {name: _svg(figure) for name, figure in figures.items()}
 
 
@@ -112,14 +124,11 @@ def _one_label_confusion(metrics: dict[str, Any]) -> Figure:
 
 
 def _training(history: list[dict[str, float]], kept: int) -> Figure:
-    panels = {
-        "Loss": {"training": "loss", "validation": "validation_loss"},
-        "Loss after calibration": {"validation": "calibrated_loss"},
-        "Mean AUROC": {"validation": "validation_auroc"},
-    }
-    figure = Figure((12, 2.8), layout="constrained")
+    panels = {title: {"training": key, "validation": f"validation_{key}"} for key, title in CURVES.items()}
+    panels["Loss after calibration"] = {"validation": "calibrated_loss"}
+    figure = Figure((12, 5), layout="constrained")
     numbers = [epoch["number"] for epoch in history]
-    for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+    for axes, (title, curves) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
         for label, key in curves.items():
             colour = BLUE if label == "training" else ORANGE
             axes.plot(numbers, [epoch[key] for epoch in history], ".-", color=colour, label=label)

@@ -14,6 +14,9 @@ def augment(canvases: torch.Tensor, kind: str, size: int) -> torch.Tensor:
     if kind == "affine":
         moved = warp(canvases, size, turn=10, zoom=(0.84, 1.04), shift=0.05)
         return regrain(relight(moved, gamma=1.4, gain=0.15), noise=4)
+    if kind == "skew":  # Deep-chest's
+        moved = warp(canvases, size, turn=10, zoom=(1, 1), shift=0.1, skew=0.15)
+        return torch.where(each(moved, 0, 1) < 0.5, moved.flip(3), moved)
     reach = MOST_SHIFT if kind == "shift" else 0
     padded = functional.pad(canvases, (reach,) * 4)
     corners = torch.randint(margin, margin + 2 * reach + 1, (len(canvases), 2)).tolist()
@@ -34,6 +37,7 @@ def warp(
     zoom: tuple[float, float],
     shift: float,
     squash: float = 0,
+    skew: float = 0,
 ) -> torch.Tensor:
     """A view turned by up to `turn` degrees; its span `zoom` and its `shift` are shares of the side."""
     count = len(images)
@@ -42,11 +46,39 @@ def warp(
     across, down = span * aspect, span / aspect
     x, y = uniform(2 * count, -2 * shift, 2 * shift).chunk(2)  # the grid runs from -1 to 1
     rows = [across * angle.cos(), -down * angle.sin(), x, across * angle.sin(), down * angle.cos(), y]
-    matrices = torch.stack(rows, 1).view(count, 2, 3).to(images.device)
-    grid = functional.affine_grid(matrices, [count, 1, size, size], align_corners=False)
+    matrices = torch.stack(rows, 1).view(count, 2, 3)
+    if skew:
+        matrices[..., 1] += matrices[..., 0] * uniform(count, -skew, skew)[:, None]
+    grid = functional.affine_grid(matrices.to(images.device), [count, 1, size, size], align_corners=False)
     # Linear interpolation would train on softer images than prediction sees, but MPS has no other.
     mode = "bilinear" if images.device.type == "mps" else "bicubic"
     return functional.grid_sample(images, grid, mode, align_corners=False).clamp(0, 255)
+
+
+def deform(images: torch.Tensor, distance: float, kernel: int, sigma: float) -> torch.Tensor:
+    """Elastic deformation: each pixel's shift is -`distance`, 0 or `distance`, smoothed by a Gaussian."""
+    count, side = len(images), images.shape[-1]
+    signs = torch.randint(-1, 2, (count, 2, side, side), dtype=images.dtype, device=images.device)
+    return displace(images, distance * smooth(signs, kernel, sigma))
+
+
+def smooth(fields: torch.Tensor, kernel: int, sigma: float) -> torch.Tensor:
+    """A separable Gaussian with zeros beyond the edge, as two matrix products: far faster than convolving."""
+    places = torch.arange(fields.shape[-1], device=fields.device)
+    apart = places - places[:, None]
+    total = sum(math.exp(-((tap - kernel // 2) ** 2) / (2 * sigma**2)) for tap in range(kernel))
+    gaussian = torch.where(apart.abs() <= kernel // 2, (-(apart**2) / (2 * sigma**2)).exp() / total, 0)
+    return gaussian @ fields @ gaussian
+
+
+def displace(images: torch.Tensor, shifts: torch.Tensor) -> torch.Tensor:
+    """Each pixel is taken from so far across and down; `shifts` is (images, 2, side, side)."""
+    side = images.shape[-1]
+    places = torch.linspace(-1, 1, side, device=images.device)
+    grid = torch.stack(torch.meshgrid(places, places, indexing="xy")).add(shifts, alpha=2 / (side - 1))
+    return functional.grid_sample(
+        images, grid.permute(0, 2, 3, 1), "bilinear", "reflection", align_corners=True
+    )
 
 
 def relight(images: torch.Tensor, *, gamma: float, gain: float) -> torch.Tensor:

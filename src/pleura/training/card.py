@@ -41,7 +41,17 @@ def describe_training(
 
 def figures(metrics: dict[str, Any]) -> dict[str, Any]:
     """The part of an evaluation that names no file."""
-    keys = ("images", "patients", "classes", "mean", "mean_assessed", "one_label", "boxes")
+    keys = (
+        "images",
+        "patients",
+        "classes",
+        "mean",
+        "mean_assessed",
+        "one_label",
+        "boxes",
+        "outlines",
+        "comparison",
+    )
     return {key: metrics[key] for key in keys if key in metrics}
 
 

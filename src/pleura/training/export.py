@@ -12,10 +12,15 @@ from onnx import helper, numpy_helper
 
 
 def export(
-    module: torch.nn.Module, input_shape: Sequence[int], outputs: Sequence[str], *, halve: bool
+    module: torch.nn.Module,
+    input_shape: Sequence[int],
+    outputs: Sequence[str],
+    *,
+    halve: bool,
+    dtype: torch.dtype = torch.uint8,
 ) -> bytes:
-    """A graph that takes uint8 `images`. `halve` stores its kernels in bfloat16, for half the file size."""
-    example = torch.zeros(*input_shape, dtype=torch.uint8)
+    """A graph that takes `images`. `halve` stores its kernels in bfloat16, for half the file size."""
+    example = torch.zeros(*input_shape, dtype=dtype)
     module = module.eval().to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's notes on its own internals
@@ -30,14 +35,14 @@ def export(
         part.ClearField("metadata_props")  # stack traces, with this machine's paths
     graph.ClearField("value_info")
     if halve:
-        _halve_kernels(graph)
+        _halve_kernels(graph, keep={name for name, _ in module.named_buffers()})
     return bytes(model.SerializeToString())
 
 
-def _halve_kernels(graph: onnx.GraphProto) -> None:
+def _halve_kernels(graph: onnx.GraphProto, keep: set[str]) -> None:
     for tensor in graph.initializer:
         values, name = numpy_helper.to_array(tensor), tensor.name
-        if values.dtype == np.float32 and values.squeeze().ndim > 1:
+        if values.dtype == np.float32 and values.squeeze().ndim > 1 and name not in keep:
             bits = to_bfloat16(torch.tensor(values)).view(torch.int16).numpy().astype("<i2").tobytes()
             tensor.CopyFrom(
                 helper.make_tensor(f"{name}.half", onnx.TensorProto.BFLOAT16, values.shape, bits, raw=True)

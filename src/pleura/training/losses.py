@@ -1,7 +1,17 @@
-"""Cross-entropy, plain or weighted against class imbalance."""
+"""Cross-entropy, plain or weighted against class imbalance, and the losses that DeepChestGNN compares."""
 
 import torch
 from torch.nn import functional
+
+
+def named_loss(name: str, logits: torch.Tensor, labels: torch.Tensor, *, exclusive: bool) -> torch.Tensor:
+    if name in ("weighted", "plain"):
+        return (one_label_loss if exclusive else many_label_loss)(logits, labels, weighted=name == "weighted")
+    probabilities, positive = logits.softmax(1) if exclusive else logits.sigmoid(), labels == 1
+    misses = torch.where(positive, 1 - probabilities, probabilities)
+    errors = -(1 - misses).clamp(min=1e-7).log() if name == "binary" else misses ** {"mae": 1, "mse": 2}[name]
+    known = ~labels.isnan()
+    return (errors * known).sum() / known.sum().clamp(min=1)
 
 
 def many_label_loss(logits: torch.Tensor, labels: torch.Tensor, *, weighted: bool) -> torch.Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pleura.datasets.cache import Films, decode
+from pleura.datasets.cache import decode
 from pleura.datasets.checks.examination import examine
 from pleura.datasets.checks.shortcuts import shortcut_baselines
 from pleura.datasets.loading import Data, load_data
@@ -30,6 +30,7 @@ from pleura.training.card import describe_training, figures
 from pleura.training.fitting import Fitted, Part, Task
 from pleura.training.guard import train_guard
 from pleura.training.hardware import pick_device
+from pleura.training.rivals import rival_scores
 
 FEWEST_IMAGES = 20
 FITTERS = {"network": "neural", "graph": "graph", "lesion": "lesions"}  # the module for each kind of model
@@ -67,7 +68,7 @@ def train(
     splits = assign_splits(manifest, groups, validation=plan.validation, test=plan.test, seed=plan.seed)
     training, validation, test = (Part(films.take(splits == part), groups[splits == part]) for part in PARTS)
     task = Task(training, validation, test, device)
-    _check_parts(manifest, training.films, validation.films, test.films)
+    _check_parts(manifest, task, segments=plan.kind == "lesion" and "mask" in manifest.details)
     _announce(manifest, splits, groups)
     for finding in audit.findings:
         say(f"  {finding.severity.capitalize()}: {finding.message}")
@@ -105,7 +106,9 @@ def train(
     model = ready(file)
     leaked = {"images": int((splits == LEAKED).sum()), "patients": len(set(groups[splits == LEAKED]))}
     validated = measure(model, *task.validation, split="val")
-    tested = measure(model, *task.test, split="test", left_out=leaked)
+    tested = measure(
+        model, *task.test, split="test", left_out=leaked, rivals=rival_scores(fitted, task, plan.threshold)
+    )
     file.card.update(
         shortcuts=[asdict(shortcut) for shortcut in shortcuts],
         validation=figures(validated.metrics),
@@ -118,15 +121,20 @@ def train(
     return Run(folder, model, tested.metrics)
 
 
-def _check_parts(manifest: Manifest, training: Films, validation: Films, test: Films) -> None:
+def _check_parts(manifest: Manifest, task: Task, *, segments: bool) -> None:
     """Stop where training could only give a model that means nothing."""
     if len(manifest) < FEWEST_IMAGES:
         raise PleuraError(
             f"{manifest.name} has {len(manifest)} readable images; training needs {FEWEST_IMAGES}"
         )
-    for part, films in {"training": training, "validation": validation, "test": test}.items():
+    for part, (films, _) in {
+        "training": task.training,
+        "validation": task.validation,
+        "test": task.test,
+    }.items():
         labels = films.manifest.labels
-        if not ((labels == 1).any(axis=0) & (labels == 0).any(axis=0)).any():
+        contrasts = ((labels == 1).any(axis=0) & (labels == 0).any(axis=0)).any()
+        if not (contrasts or (segments and len(films))):  # masks can be learned from one class
             raise PleuraError(
                 f"No class has both positive and negative images in the {part} split ({len(films)} images). "
                 "Training needs at least two classes, and enough different patients and pictures for three "
@@ -150,8 +158,7 @@ def _announce(manifest: Manifest, splits: Strings, groups: Rows) -> None:
 
 
 def _write_split(path: Path, manifest: Manifest, splits: Strings, groups: Rows) -> None:
-    names = np.array(manifest.classes)
-    labels = ("|".join(names[row == 1]) for row in manifest.labels)
+    labels = manifest.label_texts()
     rows = zip(
         manifest.paths, labels, manifest.patients, groups.tolist(), splits, [""] * len(manifest), strict=True
     )

@@ -17,7 +17,7 @@ from pleura.imaging.canvas import Pixels
 from pleura.inference.decisions import Calibration, Floats
 from pleura.networks.classifier import Classifier
 from pleura.parallel import thread_map
-from pleura.progress import track
+from pleura.progress import say, track
 from pleura.training.calibration import calibrate
 from pleura.training.export import export
 
@@ -40,6 +40,8 @@ class Shipped:
 
 
 def ship(network: Classifier, validation: Films, patients: Rows, threshold: str) -> Shipped:
+    say("Exporting and calibrating")
+    network.eval()
     labels, size = validation.manifest.labels, validation.preprocessing.size
     checked = np.arange(0, len(validation), math.ceil(len(validation) / CHECKED_FILMS))
     sample = validation.take(checked)
@@ -47,7 +49,7 @@ def ship(network: Classifier, validation: Films, patients: Rows, threshold: str)
         reference = _logits((network(torch.tensor(one)) for one in _inputs(sample)), "Checking", len(sample))
 
     for halve in (True, False):
-        graph = export(network, (1, 1, size, size), ["logits", "maps"], halve=halve)
+        graph = export(network, (1, 1, size, size), network.head.outputs, halve=halve)
         full = _engine_logits(graph, FULL_PRECISION, validation)
         calibration = calibrate(
             full, labels, patients, exclusive=validation.manifest.exclusive, threshold=threshold
@@ -76,8 +78,8 @@ def _engine_logits(graph: bytes, precision: str, films: Films) -> Floats:
 
 
 def _inputs(films: Films) -> Iterator[Pixels]:
-    return (films.preprocessing.network_input(canvas.pixels)[None, None] for canvas in films.canvases())
+    return (films.preprocessing.network_input(films.enhanced([row]))[None] for row in range(len(films)))
 
 
 def _logits(outputs: Iterable[Any], description: str, total: int) -> Floats:
-    return np.array([logits[0].tolist() for logits, _ in track(outputs, description, total)])
+    return np.array([logits[0].tolist() for logits, *_ in track(outputs, description, total)])

@@ -18,7 +18,7 @@ SIZE_STEPS = 12
 
 def cues(films: Films) -> dict[str, NDArray[Any]]:
     """(images, features) for each cue that varies. Labels play no part."""
-    found: dict[str, NDArray[Any]] = {name: _one_hot(column) for name, column in origins(films).items()}
+    found: dict[str, NDArray[Any]] = {name: one_hot(column) for name, column in origins(films).items()}
     found |= {"image size": _size_features(films.sizes), "the border": _border_features(films)}
     return {cue: features for cue, features in found.items() if (features != features[0]).any()}
 
@@ -35,7 +35,7 @@ def thumbnails(films: Films) -> NDArray[np.uint8]:
     return np.stack([square(canvas.film, THUMBNAIL_SIDE) for canvas in films.canvases()])
 
 
-def _one_hot(values: NDArray[Any]) -> NDArray[np.bool_]:
+def one_hot(values: NDArray[Any]) -> NDArray[np.bool_]:
     _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray(level[:, None] == np.argsort(-counts, kind="stable")[:MOST_LEVELS])
 
@@ -45,7 +45,7 @@ def _size_features(sizes: NDArray[np.int64]) -> NDArray[np.bool_]:
     width, height = sizes.T
     quantiles = np.arange(1, SIZE_STEPS) / SIZE_STEPS
     steps = [each[:, None] > np.quantile(each, quantiles) for each in (width, height, width / height)]
-    return np.column_stack([_one_hot(width << 32 | height), width == height, *steps])
+    return np.column_stack([one_hot(width << 32 | height), width == height, *steps])
 
 
 def _border_features(films: Films) -> NDArray[np.float32]:

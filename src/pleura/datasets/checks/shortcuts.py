@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.datasets.cache import Films
-from pleura.datasets.checks.cues import cues
+from pleura.datasets.checks.cues import cues, one_hot, origins
 from pleura.datasets.manifest import Manifest, Rows
 from pleura.datasets.splits import leak_groups
 
@@ -63,6 +63,16 @@ def cross_validated_shortcuts(films: Films, groups: Rows) -> list[Shortcut]:
     luck = np.random.default_rng(0).random(len(firsts))
     fold = np.argsort(np.lexsort((luck, *(films.manifest.labels[rows[firsts]] == 1).T)))[group] % FOLDS
     return _measure(films.take(rows), group, [fold == each for each in np.unique(fold)])
+
+
+def origin_baselines(fit: Films, score: Films) -> dict[str, Floats]:
+    """Those models' scores for source and for modality, where they vary: (films of `score`, classes)."""
+    found = {}
+    for cue in ("source", "modality"):
+        features = one_hot(np.concatenate([origins(films)[cue] for films in (fit, score)]))
+        if features.shape[1] > 1:
+            found[cue] = _predict(features[: len(fit)], fit.manifest.labels, features[len(fit) :])
+    return found
 
 
 def chance_spread(sick: int, well: int) -> float:

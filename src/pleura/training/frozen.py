@@ -1,0 +1,94 @@
+"""A frozen trunk's features, computed once and kept beside the image cache, so that a head trains quickly."""
+
+import hashlib
+import zlib
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from pleura.datasets.cache import Films, cache_file, connected
+from pleura.datasets.manifest import Rows
+from pleura.networks.classifier import Classifier
+from pleura.progress import track
+from pleura.recipes.neural import NeuralRecipe
+from pleura.training.examples import Draw, Examples, FilmExamples
+from pleura.training.hardware import computes_bfloat16, fastest_layout, mixed_precision
+
+SCHEMA = "CREATE TABLE IF NOT EXISTS features (view TEXT PRIMARY KEY, features BLOB)"
+BATCH = 16
+
+
+class FrozenFeatures(Examples):
+    """Each film has so many views: itself, then augmented ones. Each reading takes one at random."""
+
+    def __init__(
+        self, network: Classifier, films: Films, recipe: NeuralRecipe, device: torch.device, *, varied: bool
+    ) -> None:
+        super().__init__(films.manifest.labels, exclusive=films.manifest.exclusive)
+        self._films, self._recipe, self._shape = films, recipe, network.trunk.shape
+        self._views = recipe.views if varied and (recipe.augmentation != "none" or recipe.elastic) else 1
+        self._random = np.random.default_rng(recipe.seed)
+        self._file = cache_file(f"{recipe.preprocessing} {computes_bfloat16(device)} {_identity(network)}")
+        with connected(self._file) as database:
+            database.execute(SCHEMA)
+            known = {name for (name,) in database.execute("SELECT view FROM features")}
+        wanted = {
+            self._name(row, view): (row, view) for row in range(len(films)) for view in range(self._views)
+        }
+        self._compute([place for name, place in wanted.items() if name not in known], network, device)
+
+    def read(self, rows: Rows) -> torch.Tensor:
+        names = map(self._name, rows, self._random.integers(self._views, size=len(rows)).tolist())
+        with connected(self._file) as database:
+            query = "SELECT features FROM features WHERE view = ?"
+            stored = bytearray().join(database.execute(query, [name]).fetchone()[0] for name in names)
+        channels, *grid = self._shape
+        return torch.frombuffer(stored, dtype=torch.bfloat16).view(-1, *grid, channels).permute(0, 3, 1, 2)
+
+    def prepare(self, inputs: torch.Tensor, draw: Draw) -> torch.Tensor:
+        return inputs if computes_bfloat16(inputs.device) else inputs.float()
+
+    def _name(self, row: int, view: int) -> str:
+        recipe = self._recipe
+        changes = (
+            view,
+            recipe.seed,
+            recipe.augmentation,
+            recipe.elastic,
+            recipe.elastic_kernel,
+            recipe.elastic_sigma,
+        )
+        return f"{self._films.digests[row]} {changes if view else ''}"
+
+    def _view(self, row: int, view: int) -> torch.Tensor:
+        """Its name is its seed, so that a run comes out the same whatever the cache held."""
+        examples = FilmExamples(self._films, self._recipe, varied=view > 0)
+        draw = Draw(np.array([row]), np.array([view > 0]))
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(zlib.crc32(self._name(row, view).encode()))
+            return examples.prepare(examples.read(draw.rows), draw)
+
+    @torch.no_grad()
+    def _compute(self, missing: list[tuple[int, int]], network: Classifier, device: torch.device) -> None:
+        network.eval().to(device, memory_format=fastest_layout(device))  # type: ignore[call-overload]
+        batches = [missing[start : start + BATCH] for start in range(0, len(missing), BATCH)]
+        with connected(self._file) as database:
+            for batch in track(batches, "Features of the frozen trunk", len(batches)):
+                with mixed_precision(device):
+                    features = network.features(torch.cat([self._view(*place) for place in batch]).to(device))
+                cells = features.permute(0, 2, 3, 1).bfloat16().cpu().view(torch.int16).numpy()
+                records = [
+                    (self._name(*place), own.tobytes()) for place, own in zip(batch, cells, strict=True)
+                ]
+                with database:
+                    database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", records)
+        network.cpu()
+
+
+def _identity(network: Classifier) -> str:
+    """Of all that comes before the head."""
+    state = {
+        name: one.contiguous() for name, one in network.state_dict().items() if not name.startswith("head.")
+    }
+    return hashlib.sha256(str(network.trunk).encode() + safetensors.torch.save(state)).hexdigest()
