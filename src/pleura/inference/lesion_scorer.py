@@ -1,0 +1,69 @@
+"""From one image to its lesion and its logits, with no guard and no calibration."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.engine import Engine
+from pleura.errors import PleuraError
+from pleura.imaging.image import Image
+from pleura.inference.results import Outline, SimilarCase
+from pleura.radiomics.frames import Framing
+from pleura.radiomics.scaling import Scaling
+from pleura.radiomics.segmentation import Lesion, contours
+from pleura.radiomics.survey import Surveyor
+
+METHOD, SEGMENTER = "lesions.json", "segmenter.onnx"  # the model file's parts
+MOST_SIMILAR = 5
+
+
+class Assessment(NamedTuple):
+    logits: NDArray[np.float32]
+    lesion: Lesion
+    similar: list[SimilarCase]
+
+
+class LesionScorer:
+    """`network` is the graph network with its training nodes, or an engine that already runs it."""
+
+    def __init__(self, network: bytes | Engine, parts: Mapping[str, bytes]) -> None:
+        method = json.loads(parts[METHOD])
+        self._graph = network if isinstance(network, Engine) else Engine(network)
+        self.framing = Framing(**method["framing"])
+        segmenter = Engine(parts[SEGMENTER]) if SEGMENTER in parts else None
+        self._survey = Surveyor(self.framing, method["filter"], method["surroundings"], segmenter)
+        if unknown := set(method["features"]) - set(self._survey.names):
+            raise PleuraError(f"The model needs the feature {min(unknown)}, which this Pleura does not have")
+        self._columns = [self._survey.names.index(name) for name in method["features"]]
+        self._scaling, self._labels = Scaling(**method["scaling"]), method["labels"]
+
+    def segment(self, image: Image) -> Lesion:
+        """The mask is in the image's own pixels."""
+        return self._survey(image).lesion
+
+    def assess(self, image: Image) -> Assessment:
+        lesion, features = self._survey(image)
+        logits, nearest, distances = self._graph(self._scaling(features[self._columns]))
+        similar = [
+            SimilarCase(self._labels[node], round(float(np.exp(-distance / 2)), 3))
+            for node, distance in zip(nearest[:MOST_SIMILAR], distances, strict=False)
+        ]
+        return Assessment(logits, lesion, [] if lesion.reason else similar)
+
+
+def describe_method(surveyor: Surveyor, features: list[str], scaling: Scaling, labels: list[str]) -> bytes:
+    """The part METHOD, for the chosen features and the training nodes' labels."""
+    method = {
+        "framing": asdict(surveyor.framing),
+        "filter": surveyor.filter,
+        "surroundings": surveyor.surroundings,
+    }
+    return json.dumps(method | {"features": features, "scaling": asdict(scaling), "labels": labels}).encode()
+
+
+def outlines_of(lesion: Lesion) -> list[Outline]:
+    return [Outline([(x, y) for x, y in points.tolist()]) for points in contours(lesion.mask)]
