@@ -60,7 +60,8 @@ class Films:
 
     def __getitem__(self, source: Path | Series) -> Film:
         with self._decoding:
-            film = self._kept[source] = self._kept.pop(source, None) or _film(source)
+            film = self._kept.pop(source) if source in self._kept else _film(source)
+            self._kept[source] = film
             while sum(kept.values.nbytes for kept in self._kept.values()) > max(
                 KEPT_BYTES, film.values.nbytes
             ):

@@ -30,7 +30,9 @@ def summary(case: Case, reviews: list[Review]) -> dict[str, Any]:
 def detail(case: Case, reviews: list[Review]) -> dict[str, Any]:
     reviewed = {class_key(review.finding): review for review in reviews}
     result = case.result or Result(case.input.name, "error", "")
-    findings = [_finding(found, reviewed.pop(class_key(found.name), None)) for found in _ordered(result)]
+    findings = [
+        _finding(result, found, reviewed.pop(class_key(found.name), None)) for found in _ordered(result)
+    ]
     return summary(case, reviews) | {
         "model": result.model,
         "note": result.note,
@@ -60,14 +62,15 @@ def _brief(finding: Finding) -> dict[str, Any]:
     return {"name": finding.name, "percent": percent(finding.probability), "alert": is_alert(finding)}
 
 
-def _finding(finding: Finding, review: Review | None) -> dict[str, Any]:
-    # A negative finding has no boxes in the result, but the viewer shows where its map peaks.
-    boxes = finding.boxes or (finding.heatmap.boxes() if finding.reliable and finding.slice is None else [])
+def _finding(result: Result, finding: Finding, review: Review | None) -> dict[str, Any]:
+    # A film's negative finding has no boxes in the result, but the viewer shows where its map peaks.
+    boxes = finding.boxes or (finding.heatmap.boxes() if finding.reliable and not result.slices else [])
     return _brief(finding) | {
         "probability": finding.probability,
         "threshold": finding.threshold,
         "thresholdPercent": percent(finding.threshold),
         "decision": finding.decision,
+        "mapped": finding.reliable and (finding.slice is not None or not result.slices),
         "slice": finding.slice,
         "sliceProbabilities": finding.slice_probabilities,
         "boxes": [box._asdict() for box in boxes if isinstance(box, SliceBox) or box.level == TIGHT],

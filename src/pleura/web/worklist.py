@@ -111,7 +111,7 @@ class Worklist:
 
     def _scored(self, one: Input, model: str, force: bool) -> tuple[Result, str | None]:
         result, image = self._scorer.examine(one, model, force=force)
-        return result, image and thumbnail(image)
+        return result, thumbnail(image) if image else None
 
 
 def _cases_in(upload: Upload) -> list[Case]:

@@ -11,7 +11,10 @@ const camera = { zoom: 1, x: 0, y: 0 }; // x and y: the file's pixel at the stag
 /** From the file's pixels to the stage's CSS pixels. */
 export function transform() {
   const [{ width, height, tallness }, { clientWidth, clientHeight }] = [state.film, $("canvas")];
-  const fits = Math.min((clientWidth - 2 * MARGIN) / width, (clientHeight - 2 * MARGIN) / (height * tallness));
+  const fits = Math.min(
+    (clientWidth - 2 * MARGIN) / width,
+    (clientHeight - 2 * MARGIN) / (height * tallness),
+  );
   const scale = fits * camera.zoom;
   return new DOMMatrix()
     .translate(clientWidth / 2, clientHeight / 2)

@@ -21,7 +21,8 @@ function load() {
   }
   if (line === asked) return;
   asked = line;
-  if (line) loadDetail(line).catch((error) => asked === line && state.cases.has(line.id) && warn(error.message));
+  if (line)
+    loadDetail(line).catch((error) => asked === line && state.cases.has(line.id) && warn(error.message));
 }
 
 async function loadDetail(line) {
@@ -36,7 +37,10 @@ async function loadDetail(line) {
 }
 
 function firstChoice({ findings }) {
-  return (findings.find(({ name }) => name === filteredFinding()) ?? findings.find(({ alert }) => alert))?.name ?? null;
+  return (
+    (findings.find(({ name }) => name === filteredFinding()) ?? findings.find(({ alert }) => alert))?.name ??
+    null
+  );
 }
 
 export function choose(chosen) {
@@ -46,13 +50,23 @@ export function choose(chosen) {
 }
 
 export function stepFinding(step) {
-  if (state.detail) choose(beside(state.detail.findings.map(({ name }) => name), state.chosen, step));
+  if (state.detail)
+    choose(
+      beside(
+        state.detail.findings.map(({ name }) => name),
+        state.chosen,
+        step,
+      ),
+    );
 }
 
 /** `present` is true or false; null withdraws the review. They reach the server in the order given. */
 export function review(finding, present) {
   if (!state.detail || !finding) return;
-  const [path, query] = [`cases/${state.detail.id}/review`, present === null ? { finding } : { finding, present }];
+  const [path, query] = [
+    `cases/${state.detail.id}/review`,
+    present === null ? { finding } : { finding, present },
+  ];
   const failure = `The review of ${finding} in ${state.detail.name} was not saved.`;
   unsent++;
   reviewing = reviewing.then(async () => {

@@ -2,7 +2,11 @@
 
 import { request } from "./api.js";
 
-const TYPES = { uint8: [Uint8Array, 0, 255], uint16: [Uint16Array, 0, 65535], int16: [Int16Array, -32768, 32767] };
+const TYPES = {
+  uint8: [Uint8Array, 0, 255],
+  uint16: [Uint16Array, 0, 65535],
+  int16: [Int16Array, -32768, 32767],
+};
 const KEPT_BYTES = 128 * 2 ** 20;
 const OPAQUE = 0xff000000;
 
@@ -26,12 +30,15 @@ export class Film {
 
   /** A film's values have no unit, so they are told as a share of its range. */
   told(value) {
-    return this.inHounsfield ? `${Math.round(value)} HU` : `${((100 * value) / TYPES[this.type][2]).toFixed(1)}%`;
+    return this.inHounsfield
+      ? `${Math.round(value)} HU`
+      : `${((100 * value) / TYPES[this.type][2]).toFixed(1)}%`;
   }
 
   async load(index) {
     const bytes = await (await request(`cases/${this.id}/pixels`, { index })).arrayBuffer();
-    if (this.#planes.size * bytes.byteLength > KEPT_BYTES) this.#planes.delete(this.#planes.keys().next().value);
+    if (this.#planes.size * bytes.byteLength > KEPT_BYTES)
+      this.#planes.delete(this.#planes.keys().next().value);
     this.#planes.set(index, new TYPES[this.type][0](bytes));
   }
 

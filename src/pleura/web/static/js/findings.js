@@ -13,20 +13,30 @@ const GROUPS = { positive: "Positive", negative: "Under threshold", "not assesse
 function findingRow(finding) {
   const { name, decision, present, percent, thresholdPercent } = finding;
   const assessed = decision !== "not assessed";
-  const bar = h("span.bar", {}, assessed && [
-    h("span.fill", { style: { width: share(finding.probability) } }),
-    h("span.threshold", { style: { left: share(finding.threshold) } }),
-  ]);
+  const bar = h(
+    "span.bar",
+    {},
+    assessed && [
+      h("span.fill", { style: { width: share(finding.probability) } }),
+      h("span.threshold", { style: { left: share(finding.threshold) } }),
+    ],
+  );
   const chosen = name === state.chosen;
   const button = h(
     "button.choose",
     {
       ariaCurrent: chosen,
-      title: assessed ? `Probability ${percent}, threshold ${thresholdPercent}` : "The model did not beat chance on this",
+      title: assessed
+        ? `Probability ${percent}, threshold ${thresholdPercent}`
+        : "The model did not beat chance on this",
       onclick: () => choose(name),
     },
     h("span.title", {}, h("span.clip", {}, spoken(name)), present !== null && reviewed(present)),
-    h("span", {}, assessed ? [percent, h("small", {}, ` / ${thresholdPercent}`)] : h("small", {}, "not assessed")),
+    h(
+      "span",
+      {},
+      assessed ? [percent, h("small", {}, ` / ${thresholdPercent}`)] : h("small", {}, "not assessed"),
+    ),
     bar,
   );
   const classes = [decision.replace(" ", "-"), finding.alert ? "alerting" : "", chosen ? "chosen" : ""];
@@ -51,10 +61,18 @@ function noduleList(nodules) {
   const cells = (texts) => texts.map((text) => h("span", {}, text));
   const rows = nodules.map((nodule) => {
     const [number, slice, place, ...figures] = nodule.cells;
-    const properties = { title: `At ${place} mm`, ariaCurrent: nodule.slice === state.slice, onclick: () => goToNodule(nodule) };
+    const properties = {
+      title: `At ${place} mm`,
+      ariaCurrent: nodule.slice === state.slice,
+      onclick: () => goToNodule(nodule),
+    };
     return h("button.nodule", properties, cells([number, slice, ...figures]));
   });
-  return [h("h3", {}, "Nodules"), h("div.nodule", {}, cells(["", "slice", "size", "score", "malignancy"])), rows];
+  return [
+    h("h3", {}, "Nodules"),
+    h("div.nodule", {}, cells(["", "slice", "size", "score", "malignancy"])),
+    rows,
+  ];
 }
 
 const galleries = new WeakMap(); // so that a case's pictures are fetched once
@@ -62,8 +80,15 @@ const galleries = new WeakMap(); // so that a case's pictures are fetched once
 function similarCases(detail) {
   const figure = ({ label, similarity, pictured }, index) => {
     const picture = pictured && h("img", { alt: "" });
-    if (picture) get(`cases/${detail.id}/similar`, { index }).then((src) => (picture.src = src), () => picture.remove());
-    const caption = [h("span.clip", { title: label }, spoken(label)), h("small", {}, `similarity ${similarity.toFixed(2)}`)];
+    if (picture)
+      get(`cases/${detail.id}/similar`, { index }).then(
+        (src) => (picture.src = src),
+        () => picture.remove(),
+      );
+    const caption = [
+      h("span.clip", { title: label }, spoken(label)),
+      h("small", {}, `similarity ${similarity.toFixed(2)}`),
+    ];
     return h("figure", {}, picture, h("figcaption", {}, caption));
   };
   if (!galleries.has(detail)) galleries.set(detail, h("div.similar", {}, detail.similar.map(figure)));

@@ -6,7 +6,7 @@ import { set, state } from "./state.js";
 import { sync } from "./sync.js";
 
 const FILMS_A_PART = 8;
-const PICTURE = /\.(png|jpe?g|jfif|bmp|webp|gif|nii|nii\.gz|nrrd|mha)$/i;
+const PICTURE = /\.(png|jpe?g|jfif|tiff?|bmp|webp|gif|nii|nii\.gz|nrrd|mha)$/i;
 const RADIOGRAPH = /\x08\0\x60\0(CS\x02\0|\x02\0\0\0)(CR|DX)/; // DICOM's Modality element
 const OUTPUT_MARK = ".pleura-output"; // in a folder of overlays
 
@@ -24,6 +24,7 @@ function open(files) {
 async function upload(files) {
   const ids = new Set();
   let passedOver = 0;
+  sync(); // which goes on often while files are on their way
   for await (const part of parts(files)) {
     const body = new FormData();
     for (const { path, file } of part) body.append("files", file, path);
@@ -35,8 +36,8 @@ async function upload(files) {
       warn(`Some files were not added. ${error.message}`);
     }
     progress(part.length, 0);
-    await sync();
   }
+  await sync();
   if (ids.size === 1 && state.following) set({ selected: [...ids][0], following: false, filter: "" });
   if (passedOver) tell(`Passed over ${count(passedOver, "file")} with no image to score.`);
 }
@@ -54,7 +55,15 @@ async function* parts(files) {
 }
 
 async function standsAlone(file) {
-  return PICTURE.test(file.name) || RADIOGRAPH.test(await file.slice(0, 4096).text().catch(() => ""));
+  return (
+    PICTURE.test(file.name) ||
+    RADIOGRAPH.test(
+      await file
+        .slice(0, 4096)
+        .text()
+        .catch(() => ""),
+    )
+  );
 }
 
 const folderOf = (path) => path.slice(0, path.lastIndexOf("/") + 1);
@@ -71,19 +80,22 @@ function progress(sent, total) {
 }
 
 async function filesIn(entry) {
-  if (entry.isFile) return [{ path: entry.fullPath.slice(1), file: await new Promise(entry.file.bind(entry)) }];
+  if (entry.isFile)
+    return [{ path: entry.fullPath.slice(1), file: await new Promise(entry.file.bind(entry)) }];
   const [reader, found] = [entry.createReader(), []];
-  for (let page; (page = await new Promise(reader.readEntries.bind(reader))).length; ) {
+  for (let page; (page = await new Promise(reader.readEntries.bind(reader))).length;) {
     found.push(...(await Promise.all(page.map(filesIn))));
   }
   return found.flat();
 }
 
 async function dropped({ items }) {
-  const found = [...items].filter(({ kind }) => kind === "file").map((item) => {
-    const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
-    return entry?.isDirectory ? filesIn(entry) : [{ path: file.name, file }];
-  });
+  const found = [...items]
+    .filter(({ kind }) => kind === "file")
+    .map((item) => {
+      const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+      return entry?.isDirectory ? filesIn(entry) : [{ path: file.name, file }];
+    });
   if (found.length) open((await Promise.all(found)).flat());
 }
 

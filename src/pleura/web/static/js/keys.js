@@ -25,7 +25,9 @@ const KEYS = {
   "Next, previous slice": both("→", "←", stepSlice),
   "Ten slices": both("PgUp", "PgDn", (step) => stepSlice(10 * step)),
   "Next nodule": { N: nextNodule },
-  "Lung, soft tissue, bone": Object.fromEntries([0, 1, 2].map((index) => [index + 1, () => usePreset(index)])),
+  "Lung, soft tissue, bone": Object.fromEntries(
+    [0, 1, 2].map((index) => [index + 1, () => usePreset(index)]),
+  ),
   "Heat map, boxes": { H: () => toggle("showHeat"), B: () => toggle("showBoxes") },
   Zoom: both("+", "-", (step) => adjust(() => zoom(1.25 ** step))),
   "Pan sideways": both("⇧←", "⇧→", panning(PAN, 0)),
@@ -44,15 +46,30 @@ const ACTIONS = Object.assign({}, ...Object.values(KEYS));
 function press(event) {
   const isArrow = event.key in ARROWS;
   const taken = isArrow && event.target.matches("select, input");
-  if (taken || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open], :popover-open")) return;
-  const action = ACTIONS[(isArrow && event.shiftKey ? "⇧" : "") + (ALIASES[event.key] ?? event.key.toUpperCase())];
+  if (
+    taken ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    document.querySelector("dialog[open], :popover-open")
+  )
+    return;
+  const action =
+    ACTIONS[(isArrow && event.shiftKey ? "⇧" : "") + (ALIASES[event.key] ?? event.key.toUpperCase())];
   if (!action) return;
   event.preventDefault();
   action();
 }
 
 export function connectKeys() {
-  const entry = ([does, keys]) => [h("dt", {}, Object.keys(keys).map((key) => h("kbd", {}, key))), h("dd", {}, does)];
+  const entry = ([does, keys]) => [
+    h(
+      "dt",
+      {},
+      Object.keys(keys).map((key) => h("kbd", {}, key)),
+    ),
+    h("dd", {}, does),
+  ];
   fill($("keys"), Object.entries(KEYS).map(entry));
   $("open-help").onclick = ACTIONS["?"];
   document.onkeydown = press;
@@ -62,5 +79,4 @@ export function connectKeys() {
   addEventListener("pointerdown", () => (byPointer = true));
   addEventListener("keydown", () => (byPointer = false));
   addEventListener("change", ({ target }) => byPointer && target.blur());
-  for (const dialog of document.querySelectorAll("dialog")) dialog.closedBy = "any";
 }

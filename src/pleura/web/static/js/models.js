@@ -10,20 +10,24 @@ const PARTS = { train: "training", val: "validation", test: "test" };
 const MEASURES = { auroc: "AUROC (95% interval)", sensitivity: "Sensitivity", specificity: "Specificity" };
 
 const figure = (estimate) => estimate?.value?.toFixed(2) ?? "–";
-const interval = (estimate) => estimate?.low != null && ` (${estimate.low.toFixed(2)} to ${estimate.high.toFixed(2)})`;
+const interval = (estimate) =>
+  estimate?.low != null && ` (${estimate.low.toFixed(2)} to ${estimate.high.toFixed(2)})`;
 
-function figures({ test, not_assessed }) {
+function figures(heading, test, notAssessed) {
   const row = (name, measured) => {
     const cells = Object.keys(MEASURES).map((key) => {
       return h("td", {}, figure(measured[key]), key === "auroc" && h("small", {}, interval(measured[key])));
     });
-    const unassessed = not_assessed.includes(name);
+    const unassessed = notAssessed.includes(name);
     const label = h("td", {}, spoken(name), unassessed && " (not assessed)");
     return h(unassessed ? "tr.muted" : "tr", {}, label, h("td", {}, `${measured.positives ?? ""}`), cells);
   };
   const headings = ["Finding", "Positives", ...Object.values(MEASURES)].map((text) => h("th", {}, text));
   const rows = Object.entries(test.classes).map(([name, measured]) => row(name, measured));
-  return [h("h3", {}, "On the test patients"), h("table", {}, h("tr", {}, headings), rows, test.mean && row("Mean", test.mean))];
+  return [
+    h("h3", {}, heading),
+    h("table", {}, h("tr", {}, headings), rows, test.mean && row("Mean", test.mean)),
+  ];
 }
 
 function section(card) {
@@ -38,15 +42,21 @@ function section(card) {
     h("p", {}, sizes.length ? `${made}: ${sizes.join(", ")}.` : `${made}.`),
     h("p.muted", {}, card.credit),
     h("h3", {}, "Limits"),
-    h("ul", {}, card.limits.map((limit) => h("li", {}, limit))),
-    card.test?.classes && figures(card),
+    h(
+      "ul",
+      {},
+      card.limits.map((limit) => h("li", {}, limit)),
+    ),
+    card.test?.classes && figures("On the test data", card.test, card.not_assessed),
+    card.malignancy?.test?.classes && figures("Malignancy, on its test data", card.malignancy.test, []),
   );
 }
 
 /** That of the model which scored the open case, or else of each one that could. */
 export async function openCard() {
   const bundled = state.models.filter(({ bundled }) => bundled).map(({ name }) => name);
-  const names = state.detail?.status === "ok" ? [state.detail.model] : state.model === AUTO ? bundled : [state.model];
+  const names =
+    state.detail?.status === "ok" ? [state.detail.model] : state.model === AUTO ? bundled : [state.model];
   const cards = await Promise.all(names.map((name) => get(`/api/models/${encodeURIComponent(name)}`)));
   fill($("card-content"), cards.map(section));
   $("card").showModal();

@@ -55,7 +55,12 @@ function onStage(toStage, box) {
 function drawMarks(context, toStage, finding) {
   const { nodules, outlines } = state.detail;
   const here = ({ slice }) => (slice ?? shown) === shown;
-  Object.assign(context, { lineWidth: 1.5, strokeStyle: OUTLINE, fillStyle: BOX, font: "600 13px system-ui, sans-serif" });
+  Object.assign(context, {
+    lineWidth: 1.5,
+    strokeStyle: OUTLINE,
+    fillStyle: BOX,
+    font: "600 13px system-ui, sans-serif",
+  });
   for (const { points } of outlines.filter(here)) {
     const corners = points.map(([x, y]) => toStage.transformPoint({ x: x + 0.5, y: y + 0.5 }));
     context.stroke(new Path2D(`M${corners.map(({ x, y }) => `${x} ${y}`).join("L")}Z`));
@@ -75,9 +80,13 @@ function showTexts(ready, heated) {
   const size = film && `${film.width} × ${film.height}${film.slices > 1 ? ` × ${film.slices}` : ""}`;
   fill($("about"), line && h("span.clip", {}, line.name), size && h("small", {}, size));
   $("stage-message").textContent = ready || !line ? "" : line.status === "error" ? "No image" : "Loading…";
-  $("canvas").ariaBusy = Boolean(line && line.status !== "error" && (!ready || shown !== state.slice || (heat.key && !heat.bitmap)));
+  $("canvas").ariaBusy = Boolean(
+    line && line.status !== "error" && (!ready || shown !== state.slice || (heat.key && !heat.bitmap)),
+  );
   $("legend").hidden = !heated;
-  if (heated) $("legend-name").textContent = spoken(heated.name) + (heated.decision === "positive" ? "" : ", under threshold");
+  if (heated)
+    $("legend-name").textContent =
+      spoken(heated.name) + (heated.decision === "positive" ? "" : ", under threshold");
   showReadout();
 }
 
@@ -107,7 +116,7 @@ async function loadSlice() {
 
 async function loadHeat() {
   const [{ detail }, finding] = [state, chosenFinding()];
-  const key = finding && finding.decision !== "not assessed" ? `${detail.id} ${detail.run} ${finding.name}` : null;
+  const key = finding?.mapped ? `${detail.id} ${detail.run} ${finding.name}` : null;
   if (key === heat.key) return;
   const wanted = (heat = { key, bitmap: null });
   if (!key) return;

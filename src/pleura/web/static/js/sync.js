@@ -31,7 +31,7 @@ async function fetchChanges() {
   } catch (error) {
     Object.assign($("connection"), { hidden: false, textContent: error.message });
   }
-  const busy = [...state.cases.values()].some(({ status }) => status === "waiting");
+  const busy = state.uploads.total || [...state.cases.values()].some(({ status }) => status === "waiting");
   timer = setTimeout(sync, busy ? BUSY_MS : IDLE_MS);
 }
 

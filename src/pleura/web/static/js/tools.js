@@ -23,12 +23,16 @@ export function adjust(change) {
 export const shiftWindow = (levelSteps, widthSteps) =>
   adjust((film) => {
     const { level, width } = film.window;
-    film.window = { level: level + (levelSteps * width) / 100, width: clamp(width * 1.01 ** widthSteps, 1, 2 ** 18) };
+    film.window = {
+      level: level + (levelSteps * width) / 100,
+      width: clamp(width * 1.01 ** widthSteps, 1, 2 ** 18),
+    };
   });
 
 export const invert = () => adjust((film) => (film.inverted = !film.inverted));
 export const toggle = (key) => set({ [key]: !state[key] });
-export const usePreset = (index) => adjust((film) => film.inHounsfield && (film.window = Object.values(PRESETS)[index]));
+export const usePreset = (index) =>
+  adjust((film) => film.inHounsfield && (film.window = Object.values(PRESETS)[index]));
 
 export const reset = () =>
   adjust((film) => {
@@ -38,7 +42,13 @@ export const reset = () =>
 
 function showTools() {
   const { film, windowing, showBoxes, showHeat } = state;
-  const pressed = { "tool-pan": !windowing, "tool-window": windowing, invert: film?.inverted, "show-boxes": showBoxes, "show-heat": showHeat };
+  const pressed = {
+    "tool-pan": !windowing,
+    "tool-window": windowing,
+    invert: film?.inverted,
+    "show-boxes": showBoxes,
+    "show-heat": showHeat,
+  };
   for (const [id, on] of Object.entries(pressed)) $(id).ariaPressed = Boolean(on);
   $("tools").disabled = !film;
   $("canvas").classList.toggle("windowing", windowing);

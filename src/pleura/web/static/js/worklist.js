@@ -18,8 +18,16 @@ const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 const rows = new WeakMap(); // each line's element, so that only changed ones are made anew
 let listed = [];
 
-export const filteredFinding = () => (state.filter.startsWith(FINDING) ? state.filter.slice(FINDING.length) : null);
-export const stepCase = (step) => select(beside(listed.map(({ id }) => id), state.selected, step));
+export const filteredFinding = () =>
+  state.filter.startsWith(FINDING) ? state.filter.slice(FINDING.length) : null;
+export const stepCase = (step) =>
+  select(
+    beside(
+      listed.map(({ id }) => id),
+      state.selected,
+      step,
+    ),
+  );
 const select = (selected) => set({ selected, following: false });
 
 function row(line) {
@@ -46,15 +54,20 @@ function outcome({ status, name, reason, positives, slices }) {
   const said = first ? `${spoken(first.name)} ${first.percent}` : "Nothing over threshold";
   return [
     h(first?.alert ? "span.alert" : "span", {}, said),
-    others.length > 0 && h("span", { title: others.map(({ name }) => spoken(name)).join(", ") }, `+${others.length} more`),
+    others.length > 0 &&
+      h("span", { title: others.map(({ name }) => spoken(name)).join(", ") }, `+${others.length} more`),
     slices && h("span", {}, count(slices, "slice")),
   ];
 }
 
-export const withoutName = (reason, name) => (reason.startsWith(`${name}: `) ? reason.slice(name.length + 2) : reason);
+export const withoutName = (reason, name) =>
+  reason.startsWith(`${name}: `) ? reason.slice(name.length + 2) : reason;
 
 function showFilters(lines) {
-  const found = Map.groupBy(lines.flatMap(({ positives }) => positives), ({ name }) => name);
+  const found = Map.groupBy(
+    lines.flatMap(({ positives }) => positives),
+    ({ name }) => name,
+  );
   if (filteredFinding() && !found.has(filteredFinding())) found.set(filteredFinding(), []);
   const options = [
     ...Object.entries(FILTERS).map(([value, [name, test]]) => [value, name, lines.filter(test).length]),
@@ -68,11 +81,16 @@ function showCases() {
   const lines = [...state.cases.values()];
   showFilters(lines);
   const wanted = filteredFinding();
-  const test = wanted ? ({ positives }) => positives.some(({ name }) => name === wanted) : FILTERS[state.filter][1];
+  const test = wanted
+    ? ({ positives }) => positives.some(({ name }) => name === wanted)
+    : FILTERS[state.filter][1];
   const place = listed.findIndex(({ id }) => id === state.selected);
   // The open case stays while it is reviewed, even if that takes it out of the filter.
   listed = lines
-    .filter((line) => test(line) || (state.filter === "unreviewed" && line.id === state.selected && !state.following))
+    .filter(
+      (line) =>
+        test(line) || (state.filter === "unreviewed" && line.id === state.selected && !state.following),
+    )
     .sort((a, b) => RANK[a.status] - RANK[b.status] || b.urgency - a.urgency || byName(a.name, b.name));
 
   for (const line of listed) if (!rows.has(line)) rows.set(line, row(line));
@@ -85,7 +103,8 @@ function showCases() {
   }
 
   if (state.following || !state.cases.has(state.selected)) {
-    const selected = listed[state.following ? 0 : Math.min(Math.max(place, 0), listed.length - 1)]?.id ?? null;
+    const selected =
+      listed[state.following ? 0 : Math.min(Math.max(place, 0), listed.length - 1)]?.id ?? null;
     if (selected !== state.selected) set({ selected });
   }
   markSelected();
@@ -102,7 +121,10 @@ function showProgress() {
   const { cases, uploads } = state;
   const waiting = [...cases.values()].filter(({ status }) => status === "waiting").length;
   const left = waiting + uploads.total - uploads.sent;
-  Object.assign($("progress"), { max: cases.size - waiting + left || 1, value: left && cases.size - waiting });
+  Object.assign($("progress"), {
+    max: cases.size - waiting + left || 1,
+    value: left && cases.size - waiting,
+  });
   $("tally").textContent = left ? `${left.toLocaleString("en")} to go` : count(cases.size, "case");
   $("clear").hidden = $("filter").hidden = !cases.size;
   $("welcome").hidden = Boolean(cases.size || uploads.total);
