@@ -130,3 +130,28 @@ def test_filters_are_compared_on_every_slice(tmp_path, cli):
     assert (status, len(rows), rows["none"]["ssi"], rows["none"]["images"]) == (1, 5, "1.0", "3")
     assert float(rows["median"]["smpi"]) == pytest.approx(0.41, abs=0.05)  # the spread of a median of nine
     assert "broken.png" in messages
+
+
+def test_a_model_draws_the_masks(tmp_path, cli):
+    random, distance = np.random.default_rng(0), np.hypot(*np.ogrid[-35:36, -35:36])
+
+    def crop(name, radius):
+        hu = random.normal(np.where(distance < radius, 30, -850), 30 if radius else 0)
+        return nifti(tmp_path / f"{name}.nii", hu.astype(np.int16))
+
+    rows = [f"{crop(n, 5 + n % 2 * 6 + n / 20)},{('small', 'large')[n % 2]},{n}" for n in range(60)]
+    (tmp_path / "data.csv").write_text("\n".join(["path,label,patient", *rows]))
+    settings = {
+        "segmenter": "threshold",
+        "layout": "crop",
+        "selector": "none",
+        "epochs": 10,
+        "compare": False,
+    }
+    pleura.train(tmp_path / "data.csv", out=tmp_path / "run", recipe="dgcnn", settings=settings)
+
+    (tmp_path / "new.csv").write_text(f"path\n{crop('disc', 10)}\n{crop('air', 0)}")
+    status, out, _ = cli("features", tmp_path / "new.csv", "--model", tmp_path / "run")
+    disc, air = rows_of(out)
+    assert (status, disc["mask"], air["status"]) == (1, "model run", "error")
+    assert float(disc["shape_equivalent_diameter"]) == pytest.approx(10, rel=0.1)

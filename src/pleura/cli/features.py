@@ -30,6 +30,10 @@ def features(
         int | None, typer.Option(min=1, help="Measure only where the mask has this value.")
     ] = None,
     model: Annotated[str | None, typer.Option(help="A dgcnn model, whose segmenter draws the masks.")] = None,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="With --model, also outline images that it refuses or calls normal."),
+    ] = False,
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=SETTINGS)] = None,
     compare_filters: Annotated[
         bool, typer.Option("--compare-filters", help="Instead, score the denoising filters by SSI and SMPI.")
@@ -40,8 +44,10 @@ def features(
     from pleura.reports.tables import row_writer
 
     if not compare_filters:
-        table = job.features(data, mask=mask, model=model, label=label, settings=pairs(settings), out=out)
-    elif mask or model or label or settings:
+        table = job.features(
+            data, mask=mask, model=model, force=force, label=label, settings=pairs(settings), out=out
+        )
+    elif mask or model or force or label or settings:
         raise PleuraError("--compare-filters works on whole images, and takes no option but --out.")
     else:
         table = job.compare_filters(data, out=out)

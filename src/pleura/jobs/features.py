@@ -56,6 +56,7 @@ def features(
     *,
     mask: PathLike | None = None,
     model: "Model | PathLike | None" = None,
+    force: bool = False,
     label: int | None = None,
     settings: FeatureSettings | Mapping[str, Any] | None = None,
     out: PathLike | None = None,
@@ -63,7 +64,8 @@ def features(
     """Radiomics features, a row for each image and mask. A row that fails has its reason.
 
     `data` is a table with a `mask` column, or one image, volume or series with `mask`. With `model`, a dgcnn
-    model draws the masks. `label` picks one value of a mask that has several. `out` is a new CSV file.
+    model draws the masks, and with `force` even on images that it refuses or calls normal. `label` picks one
+    value of a mask that has several. `out` is a new CSV file.
     """
     chosen = settings if isinstance(settings, FeatureSettings) else FeatureSettings.configured(settings or {})
     if model is not None and (mask is not None or label is not None):
@@ -79,7 +81,7 @@ def features(
 
     def mask_of(region: Region, grid: Grid) -> NDArray[np.bool_]:
         if segmenter:
-            return _drawn(segmenter, region)
+            return _drawn(segmenter, region, force)
         assert region.mask
         return read_mask(str(region.mask.path()), grid, label=label)
 
@@ -168,10 +170,15 @@ def _segmenter(model: "Model | PathLike") -> "LesionModel":
     return loaded
 
 
-def _drawn(segmenter: "LesionModel", region: Region) -> NDArray[np.bool_]:
-    lesion = segmenter.segment(read_image(region.image.path()))
-    if lesion.reason:
+def _drawn(segmenter: "LesionModel", region: Region, force: bool) -> NDArray[np.bool_]:
+    image = read_image(region.image.path())
+    result = None if force else segmenter.examine_image(region.image.name, image, "positive", force=False)
+    if result and result.reason:
+        raise PleuraError(f"{result.reason} --force measures it all the same.")
+    if (lesion := segmenter.segment(image)).reason:
         raise PleuraError(lesion.reason)
+    if result and not result.outlines:
+        raise PleuraError("The model calls it normal. --force measures its likeliest region all the same.")
     return lesion.mask
 
 
