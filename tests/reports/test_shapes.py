@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from drawn_scans import Nodule, body_scan, save_dicom
 from imaging.made_files import FILM
 from reports.made_results import (
     CARD,
@@ -170,3 +171,18 @@ def test_no_volume_is_kept_once_it_is_drawn(tmp_path):
         next(results)
     gc.collect()
     assert [volume() for volume in made] == [None] * 6
+
+
+def test_one_call_gives_films_and_scans_each_to_their_own_model(tmp_path, sample, cli):
+    save_dicom(tmp_path / "ct", body_scan([Nodule((40, 30, -85), 14)], span=(20, 60), pixel=1.2))
+    status, output, messages = cli(
+        "predict", tmp_path / "ct", sample("RG1_UNCR.dcm"), "--out", tmp_path / "out"
+    )
+    assert status == 0
+    assert re.findall(r"model (.*)\)", output) == ["ct-nodule", "chest-xray"]
+    assert re.findall("(.*) does not assess", messages) == ["chest-xray"]
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert re.findall("How far to trust (.*)<", page) == ["ct-nodule", "chest-xray"]
+    best = table(tmp_path / "out/nodules.csv")[0]
+    assert [float(best[f"{axis}_mm"]) for axis in "zyx"] == pytest.approx([40, 30, -85], abs=3)
+    assert "does not assess" not in cli("predict", tmp_path / "ct")[2]

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from pleura.imaging.image import Image, UnreadableError, Volume
 from pleura.imaging.reader import read_image
+from pleura.inference.heatmaps import fitted
 from pleura.inference.results import Finding, Result, SimilarCase
 from pleura.reports.nodule_pictures import locator
 from pleura.reports.nodules import Nodule, outlines_on, seeks_nodules
-from pleura.reports.overlays import drawn_boxes, film_picture, heat_layer
+from pleura.reports.overlays import OVERLAY_SIDE, drawn_boxes, film_picture, heat_layer
 from pleura.reports.page import data_uri, jpeg_uri
 from pleura.reports.urgency import is_alert, weight
 
@@ -33,9 +34,13 @@ class Pictures:
 
 
 def film_pictures(result: Result, image: Image | Volume) -> Pictures:
+    def picture(index: int | None) -> str:
+        film = film_picture(image, OVERLAY_SIDE, index)
+        # So small a step needs no averaging, which would take longer than the rest.
+        return jpeg_uri(cv2.resize(film, fitted(image.width, image.height, min(PAGE_SIDE, max(film.shape)))))
+
     first, *others = dict.fromkeys(finding.slice for finding in assessed(result) or result.findings)
-    slices = {index: jpeg_uri(film_picture(image, PAGE_SIDE, index)) for index in others if index is not None}
-    return Pictures(jpeg_uri(film_picture(image, PAGE_SIDE, first)), slices, [])
+    return Pictures(picture(first), {index: picture(index) for index in others if index is not None}, [])
 
 
 def scan_pictures(volume: Volume, sheets: list[tuple[Nodule, NDArray[Any]]]) -> Pictures:
