@@ -137,3 +137,10 @@ def test_openapi_describes_every_key_of_a_result(client, tmp_path):
 
     assert undescribed([schema.Result.model_validate(result) for result in results]) == []
     assert np.shape(results[0]["findings"][0]["heatmap"]["values"]) == (32, 32)
+
+
+def test_the_automatic_choice_scores_a_real_film_as_the_command_line_does(client, cli, sample):
+    path = sample("RG1_UNCR.dcm")
+    [result] = predict(client, {str(path): path.read_bytes()}, model="auto")
+    assert result == json.loads(cli("predict", path, "--format", "jsonl")[1])
+    assert (result["model"], result["status"]) == ("chest-xray", "ok")

@@ -31,7 +31,7 @@ function findingRow(finding) {
         : "The model did not beat chance on this",
       onclick: () => choose(name),
     },
-    h("span.title", {}, h("span.clip", {}, spoken(name)), present !== null && reviewed(present)),
+    h("span.title", {}, h("span", {}, spoken(name)), present !== null && reviewed(present)),
     h(
       "span",
       {},
@@ -113,7 +113,7 @@ function content(detail) {
   });
   return [
     reason && h(`p.note.${status}`, {}, h("b", {}, STATUS[status]), `: ${withoutName(reason, name)}`),
-    status === "refused" && h("button", { onclick: force }, "Score it anyway"),
+    status === "refused" && h("button.force", { onclick: force }, "Score it anyway"),
     note && h("p.note", {}, note),
     groups,
     nodules.length > 0 && noduleList(nodules),

@@ -26,7 +26,7 @@ function figures(heading, test, notAssessed) {
   const rows = Object.entries(test.classes).map(([name, measured]) => row(name, measured));
   return [
     h("h3", {}, heading),
-    h("table", {}, h("tr", {}, headings), rows, test.mean && row("Mean", test.mean)),
+    h("table", {}, h("tr", {}, headings), rows, rows.length > 2 && row("Mean", test.mean)),
   ];
 }
 

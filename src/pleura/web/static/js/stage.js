@@ -65,7 +65,7 @@ function drawMarks(context, toStage, finding) {
     const corners = points.map(([x, y]) => toStage.transformPoint({ x: x + 0.5, y: y + 0.5 }));
     context.stroke(new Path2D(`M${corners.map(({ x, y }) => `${x} ${y}`).join("L")}Z`));
   }
-  context.strokeStyle = BOX;
+  Object.assign(context, { strokeStyle: BOX, shadowColor: "black", shadowBlur: 3 }); // legible on bone too
   if (!nodules.length && finding?.decision !== "positive") context.setLineDash([5, 5]);
   for (const box of (nodules.length ? nodules : (finding?.boxes ?? [])).filter(here)) {
     const { x, y, width, height } = onStage(toStage, box);
