@@ -1,12 +1,14 @@
 """The one path from an image to a network's input, in training and prediction alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from pleura.imaging.canvas import Canvas, Pixels, Rect, placement, resize, stretch
 from pleura.imaging.image import Image
+from pleura.preprocessing.contrast import equalise
+from pleura.preprocessing.text import erase, find_text
 
 Colours = Literal["grey", "rgb", "green-fire-blue"]
 
@@ -20,6 +22,7 @@ class Preprocessing:
     margin: int = 0
     """The canvas is wider than the input by this much on each side: room to shift in training."""
     remove_text: bool = False
+    """Paint over burnt-in text and side markers."""
     denoise: float = 0
     """The weight of total-variation denoising; 0 leaves it out."""
     clahe: float = 0
@@ -34,6 +37,8 @@ class Preprocessing:
     def __call__(self, image: Image) -> Canvas:
         rows, columns = placement(image.width, image.height, self.side)
         film = resize(image.pixels, columns.stop - columns.start, rows.stop - rows.start)
+        if self.remove_text:  # before the stretch, so that a white marker does not set the range
+            film = erase(film, find_text(image.pixels))
         pixels = np.zeros((self.side, self.side), np.uint8)
         pixels[rows, columns] = stretch(film)
         return Canvas(pixels, image.width, image.height, image.modality)
@@ -44,7 +49,17 @@ class Preprocessing:
 
     def enhance(self, canvas: Canvas) -> Pixels:
         """The canvas's pixels after denoising and CLAHE."""
-        return canvas.pixels
+        if not self.enhances:
+            return canvas.pixels
+        enhanced = replace(canvas, pixels=canvas.pixels.copy())
+        film = enhanced.film  # a view, so the padding stays black
+        if self.denoise:
+            from pleura.preprocessing.denoising import denoise
+
+            film[:] = denoise(film, self.denoise)
+        if self.clahe:
+            film[:] = equalise(film, self.clahe)
+        return enhanced.pixels
 
     def network_input(self, pixels: Pixels) -> Pixels:
         """The middle of a canvas, or of each in a batch."""

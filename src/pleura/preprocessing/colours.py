@@ -13,5 +13,5 @@ def palette(colours: str) -> Pixels:
     if colours == "green-fire-blue":
         from cmap import Colormap
 
-        return np.rint(Colormap("imagej:GreenFireBlue").lut(256)[:, :3] * 255).astype(np.uint8)
+        return np.asarray(np.rint(Colormap("imagej:GreenFireBlue").lut(256)[:, :3] * 255), np.uint8)
     return np.arange(256, dtype=np.uint8)[:, None].repeat(3 if colours == "rgb" else 1, axis=1)
