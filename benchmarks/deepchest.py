@@ -44,6 +44,4 @@ if __name__ == "__main__":
         theirs = max(eager_rate(network, images[:24], batch) for batch in (1, 8))
         graph = export(network, (1, 1, 224, 224), network.head.outputs, halve=False)
         ours = engine_rate(Engine(graph, precision), images)
-        print(
-            f"{name}: Pleura {ours:.1f} images/s in {precision}, PyTorch {theirs:.1f}, ratio {ours / theirs:.1f}"
-        )
+        print(f"{name}: {ours:.1f} images/s in {precision}, PyTorch {theirs:.1f}, ratio {ours / theirs:.1f}")

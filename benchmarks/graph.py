@@ -37,5 +37,5 @@ if __name__ == "__main__":
         trainer.train_epoch(1)
         epoch = time.perf_counter() - start
         print(
-            f"{count:,} nodes: linked in {linking:.1f} s, an epoch in {epoch:.1f} s, peak {peak_megabytes():.0f} MB"
+            f"{count:,} nodes: linking {linking:.1f} s, epoch {epoch:.1f} s, peak {peak_megabytes():.0f} MB"
         )

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING
 
 from pleura.errors import PleuraError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that predicting never waits for what training needs.
 _HOMES = {
     "audit": "jobs.audit",
     "evaluate": "jobs.evaluate",
+    "features": "jobs.features",
     "load": "inference.loading",
+    "preprocess": "jobs.preprocess",
     "read": "imaging.reader",
     "report": "jobs.predict",
     "train": "training.run",
@@ -32,7 +34,7 @@ _HOMES = {
 # Not `train`: a star import must work without PyTorch.
 __all__ = [
     "Box", "Finding", "Image", "Model", "PleuraError", "Result", "UnreadableError", "Volume",
-    "audit", "evaluate", "load", "read", "report",
+    "audit", "evaluate", "features", "load", "preprocess", "read", "report",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -44,7 +46,9 @@ if TYPE_CHECKING:
     from pleura.inference.results import Finding, Result
     from pleura.jobs.audit import audit
     from pleura.jobs.evaluate import evaluate
+    from pleura.jobs.features import features
     from pleura.jobs.predict import report
+    from pleura.jobs.preprocess import preprocess
     from pleura.training.run import train as train
 else:
 

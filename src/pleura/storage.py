@@ -33,6 +33,15 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def cache_folder() -> Path:
+    """Only this user can read it."""
+    import platformdirs
+
+    folder = Path(os.environ.get("PLEURA_CACHE") or platformdirs.user_cache_dir("pleura")).absolute()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
 def new_folder(path: str | os.PathLike[str]) -> Path:
     """Make the folder for a job's results, unless they would replace files that are there."""
     folder = Path(path)

@@ -100,6 +100,15 @@ def test_a_resnets_maps_are_moved_to_where_its_cells_really_lie():
     assert create_backbone("densenet121", size=224, pretrained=False).alignment is None
 
 
+def test_only_pretrained_trunks_are_frozen_and_fine_tuning_takes_the_papers_rate():
+    def plan(**settings):
+        recipe = find_recipe("deepchest-vgg19").configured(settings)
+        return recipe.freeze, recipe.lr
+
+    assert (plan(), plan(pretrained="false")) == ((True, 1e-3), (False, 1e-3))
+    assert (plan(freeze="false"), plan(freeze="false", lr="0.1")) == ((False, 6e-5), (False, 0.1))
+
+
 def test_weights_that_cannot_be_had_stop_the_run(planted, tmp_path):
     with pytest.raises(PleuraError, match=r"(?s)resnetv2_152 could not be loaded.*pretrained=false"):
         pleura.train(planted, out=tmp_path, recipe="deepchest-gru", settings={"backbone": "resnetv2_152"})
@@ -126,9 +135,7 @@ def runs(two_scanners, tmp_path_factory):
 
     def run(name):
         if name not in made:
-            settings = phantoms.tiny_trunk(
-                size=64, freeze=False, epochs=12, batch_size=16, lr=2e-3, dropout=0.1
-            )
+            settings = phantoms.tiny_trunk(size=64, epochs=12, batch_size=16, lr=2e-3, dropout=0.1)
             made[name] = pleura.train(
                 two_scanners, out=tmp_path_factory.mktemp("runs") / name, recipe=name, settings=settings
             )
@@ -203,7 +210,9 @@ def test_a_frozen_trunk_runs_once_and_is_left_as_it_was(two_scanners, tmp_path, 
     monkeypatch.setenv("PLEURA_CACHE", str(tmp_path))
 
     def train(seed=0, **settings):
-        recipe = find_recipe("deepchest-vgg19").configured(phantoms.tiny_trunk(size=64, epochs=2, **settings))
+        recipe = find_recipe("deepchest-vgg19").configured(
+            phantoms.tiny_trunk(size=64, epochs=2, freeze=True, **settings)
+        )
         films = decode(load_data(two_scanners), recipe.preprocessing)
         parts = [Part(films.take(rows), rows) for rows in (np.arange(0, 240, 2), np.arange(1, 240, 4))]
         seen.clear()

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import pleura
 from pleura import PleuraError
-from pleura.networks.deepchestgnn import GraphHead, node_features
+from pleura.networks.deepchestgnn import GraphHead, NarrowBatchNorm, node_features
 from pleura.networks.neighbours import Graph, nearest
 from pleura.recipes import find_recipe
 from pleura.training.augmentation import displace, smooth
@@ -33,6 +33,13 @@ def test_the_dcnn_has_the_papers_shapes():
     assert shapes == [(222, 8), (111, 8), (109, 16), (54, 16), (52, 32), (26, 32), (26, 64), (13, 64)]
     assert network.head.first.dense.weight.shape == (128, 10_816)
     assert node_features(network.head, network.head.first(values)).shape == (1, 100)
+
+
+def test_the_faster_batch_norm_agrees_with_torchs():
+    images = torch.randn(8, 8, 110, 110) * torch.arange(1, 9).view(8, 1, 1) + 5
+    ours, theirs = NarrowBatchNorm(8), torch.nn.BatchNorm2d(8)
+    torch.testing.assert_close(ours(images), theirs(images), atol=0.03, rtol=0.02)
+    torch.testing.assert_close(ours.eval()(images), theirs.eval()(images), atol=1e-3, rtol=1e-3)
 
 
 def test_the_network_looks_up_green_fire_blue():

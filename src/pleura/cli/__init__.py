@@ -8,14 +8,17 @@ import typer
 from pleura import __version__
 from pleura.cli.audit import audit
 from pleura.cli.evaluate import evaluate
+from pleura.cli.features import features
 from pleura.cli.models import models
 from pleura.cli.predict import demo, predict
+from pleura.cli.preprocess import preprocess
+from pleura.cli.serve import serve
 from pleura.cli.train import train
 from pleura.errors import PleuraError
 from pleura.progress import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, predict, audit, train, evaluate, models):
+for command in (demo, predict, serve, audit, train, evaluate, preprocess, features, models):
     app.command()(command)
 
 
@@ -31,7 +34,7 @@ def _pleura(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Train, evaluate and run disease classifiers on chest X-rays, and see where they looked."""
+    """Train, evaluate and run disease classifiers on chest X-rays and CT, and see where they looked."""
 
 
 def main() -> None:

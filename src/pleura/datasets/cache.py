@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import platformdirs
 from numpy.typing import NDArray
 
 from pleura.datasets.manifest import Manifest, Skipped, Strings
@@ -22,6 +21,7 @@ from pleura.imaging.reader import read_image
 from pleura.parallel import thread_map
 from pleura.preprocessing.chain import Preprocessing
 from pleura.progress import track
+from pleura.storage import cache_folder
 
 DECODING_VERSION = 1  # raise it when a reader or the preprocessing gives other pixels
 IMAGES_A_COMMIT = 256
@@ -78,9 +78,7 @@ class Films:
 
 def cache_file(contents: str) -> Path:
     """The database for what is so described."""
-    folder = Path(os.environ.get("PLEURA_CACHE") or platformdirs.user_cache_dir("pleura"))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    file = folder / f"{_digest(f'{DECODING_VERSION} {contents}'.encode())}.sqlite"
+    file = cache_folder() / f"{_digest(f'{DECODING_VERSION} {contents}'.encode())}.sqlite"
     file.touch(mode=0o600)  # it holds patients' images
     return file
 

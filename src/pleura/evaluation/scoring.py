@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pleura.classes import class_key, is_normal
 from pleura.datasets.cache import Films
 from pleura.datasets.checks.cues import origins
-from pleura.datasets.manifest import Manifest, Rows, class_key, is_normal
+from pleura.datasets.manifest import Manifest, Rows
 from pleura.engine import workers
 from pleura.errors import PleuraError
 from pleura.evaluation.comparison import subgroups, summarise

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from pleura.classes import is_normal
 from pleura.datasets.cache import decode
 from pleura.datasets.checks.duplicates import find_duplicates
 from pleura.datasets.loading import Data, load_data
-from pleura.datasets.manifest import is_normal
 from pleura.datasets.splits import PARTS
 from pleura.errors import PleuraError
 from pleura.evaluation.scoring import Evaluation, measure, shared_classes
@@ -37,6 +37,11 @@ def evaluate(
     `new_patients` says that the ids come from another site, so that equal ids are not the same people.
     """
     model = model if isinstance(model, Model) else load(model)
+    if model.file.kind == "nodules":
+        raise PleuraError(
+            f"{model.name} searches whole CT scans, so labelled images cannot measure it. "
+            f"`pleura models {model.name}` gives the figures of its parts."
+        )
     manifest = load_data(data, rename=rename, uncertain=uncertain, blank=blank)
     if all(map(is_normal, manifest.classes)) and not model.file.calibration.exclusive:
         absent = np.zeros((len(manifest), len(model.classes)), np.float32)

@@ -13,7 +13,30 @@ from pleura.networks.occlusion import Averaged, Flattened, OcclusionHead, Shape
 from pleura.networks.trunk import Trunk
 
 FEATURES = 100
+LANES = 32
 AFTER_FEATURES = 2  # the extractor's own head: dropout and a dense layer
+
+
+class NarrowBatchNorm(nn.BatchNorm2d):
+    """Batch norm for fewer channels than fill a CPU's vector registers, where PyTorch's is slow.
+
+    In training, neighbouring pixels stand in as further channels. Each is so normalised by every second or
+    fourth pixel of the batch, which are still many thousands.
+    """
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        side_by_side = max(LANES // self.num_features, 1)
+        if not self.training or images.numel() % LANES:
+            return super().forward(images)
+        pixels = images.permute(0, 2, 3, 1)
+        running = [self.get_buffer(name) for name in ("running_mean", "running_var")]
+        mean, variance, weight, bias = (
+            one.repeat(side_by_side) for one in (*running, self.weight, self.bias)
+        )
+        normalised = functional.batch_norm(pixels.reshape(-1, len(mean)), mean, variance, weight, bias, True)
+        for kept, updated in zip(running, (mean, variance), strict=True):
+            kept.copy_(updated.view(side_by_side, -1).mean(0))
+        return normalised.view(pixels.shape).permute(0, 3, 1, 2)
 
 
 def dcnn(channels: int, size: int) -> Trunk:
@@ -21,7 +44,7 @@ def dcnn(channels: int, size: int) -> Trunk:
     for inputs, filters in pairwise((channels, 8, 16, 32, 64)):
         convolution = nn.Conv2d(inputs, filters, 3, padding=int(filters == 64), bias=False)
         # Pooling and ReLU commute, and in this order ReLU costs a quarter as much.
-        layers += [convolution, nn.BatchNorm2d(filters), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
+        layers += [convolution, NarrowBatchNorm(filters), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
     return Trunk(nn.Sequential(*layers), channels, size)
 
 

@@ -51,6 +51,13 @@ class DeepChestRecipe(NeuralRecipe):
     weight_decay: NotNegative = 0
     dropout: Dropout = 0.5
 
+    def implied(self) -> dict[str, Any]:
+        if not (self.pretrained or self.weights):
+            return {"freeze": False}
+        return (
+            {} if self.freeze else {"lr": self.published["lr"]}
+        )  # a pretrained trunk needs the gentler rate
+
     def head(self, shape: Shape, classes: int) -> Head:
         return type(self).create_head(shape, classes, self.dropout)
 

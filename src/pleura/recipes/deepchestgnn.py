@@ -72,10 +72,9 @@ class DeepChestGNNRecipe(NeuralRecipe):
     graph_optimizer: Optimizer = "adam"
     graph_lr: Positive = 1e-3
 
-    @model_validator(mode="before")
-    @classmethod
-    def _suit_the_extractor(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return settings if settings.get("backbone", DCNN) == DCNN else FOR_BACKBONES | settings
+    def implied(self) -> dict[str, Any]:
+        fine_tunes = self.backbone != DCNN and (self.pretrained or self.weights) and not self.freeze
+        return FOR_BACKBONES if fine_tunes else {}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -41,11 +41,19 @@ class Recipe(BaseModel):
                 f"{cls.name} has no setting {unknown[0]!r}. It has: {', '.join(sorted(cls.model_fields))}"
             )
         try:
-            return cls(**{**(cls.published if as_published else {}), **settings})
+            recipe = cls(**{**(cls.published if as_published else {}), **settings})
         except ValidationError as error:
             problem = error.errors()[0]
             setting = "".join(f"{key}={problem['input']}: " for key in problem["loc"][:1])
             raise PleuraError(f"Wrong setting. {setting}{problem['msg']}") from None
+        implied = {
+            key: value for key, value in recipe.implied().items() if key not in recipe.model_fields_set
+        }
+        return recipe.model_copy(update=implied)
+
+    def implied(self) -> dict[str, Any]:
+        """Defaults that follow from other settings."""
+        return {}
 
     @property
     def preprocessing(self) -> Preprocessing:

@@ -5,6 +5,8 @@ import math
 import torch
 from torch.nn import functional
 
+from pleura.training.hardware import mixed_precision
+
 MOST_SHIFT = 12  # pixels, as in Z-Net
 
 
@@ -59,7 +61,9 @@ def deform(images: torch.Tensor, distance: float, kernel: int, sigma: float) -> 
     """Elastic deformation: each pixel's shift is -`distance`, 0 or `distance`, smoothed by a Gaussian."""
     count, side = len(images), images.shape[-1]
     signs = torch.randint(-1, 2, (count, 2, side, side), dtype=images.dtype, device=images.device)
-    return displace(images, distance * smooth(signs, kernel, sigma))
+    with mixed_precision(images.device):
+        shifts = distance * smooth(signs, kernel, sigma)
+    return displace(images, shifts)
 
 
 def smooth(fields: torch.Tensor, kernel: int, sigma: float) -> torch.Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pleura.datasets.manifest import class_key
+from pleura.classes import class_key
 from pleura.reports.tables import write_csv
 from pleura.web.reviews import Review
 

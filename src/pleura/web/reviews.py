@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import platformdirs
 
-from pleura.datasets.manifest import class_key
+from pleura.classes import class_key
 from pleura.errors import PleuraError
 
 FORMAT_VERSION = 1

@@ -1,24 +1,22 @@
 """A private folder for uploads, which does not outlive its server."""
 
 import atexit
-import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import platformdirs
 from filelock import FileLock, Timeout
+
+from pleura.storage import cache_folder
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """It lies in the cache, since the temporary folder is often memory."""
-    cache = Path(os.environ.get("PLEURA_CACHE") or platformdirs.user_cache_dir("pleura"))
-    root = cache.absolute() / "uploads"
-    for private in (cache, root):
-        private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    root = cache_folder() / "uploads"
+    root.mkdir(mode=0o700, exist_ok=True)
     for left in root.glob("server-*.lock"):
         with suppress(Timeout), _holding(left):  # a lock that is free belonged to a killed server
             pass

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pleura.datasets.manifest import class_key
+from pleura.classes import class_key
 from pleura.inference.heatmaps import TIGHT
 from pleura.inference.results import Finding, Result, SliceBox
 from pleura.reports.nodules import nodules

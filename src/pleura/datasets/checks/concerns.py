@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from pleura.classes import is_normal
 from pleura.datasets.checks.audit import Audit, Finding
 from pleura.datasets.checks.cues import origins
-from pleura.datasets.manifest import is_normal
 from pleura.datasets.splits import leak_groups
 from pleura.wording import count
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pleura.classes import class_key
 from pleura.datasets.loading.labels import Policy
 from pleura.datasets.loading.layouts import read_data
 from pleura.datasets.loading.pooling import patient_key, pooled, renamed
 from pleura.datasets.loading.rows import strings
-from pleura.datasets.manifest import Manifest, class_key
+from pleura.datasets.manifest import Manifest
 from pleura.errors import PleuraError
 
 Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]

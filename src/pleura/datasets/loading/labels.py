@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.classes import class_key, is_normal
 from pleura.datasets.loading.columns import NOT_GIVEN, is_metadata
 from pleura.datasets.loading.table import Table
-from pleura.datasets.manifest import class_key, is_normal
 from pleura.errors import PleuraError
 
 YES, NO, UNCERTAIN, BLANK = 1, 0, -1, -2

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.classes import class_key, is_normal
 from pleura.datasets.loading.columns import split_named, split_within, words
 from pleura.datasets.loading.labels import class_names, tidy
 from pleura.datasets.loading.rows import merge_repeats, strings, without_normal
-from pleura.datasets.manifest import Manifest, Strings, TrueBox, class_key, is_normal
+from pleura.datasets.manifest import Manifest, Strings, TrueBox
 
 # Ids that any two sites could both have counted up to, unlike `nih-5`, a record number or a UID.
 SERIAL = re.compile(r"([a-z]{0,2}|pat|pid|sub|subj|patient|subject|person|case|block)[ _-]?\d{1,6}")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.datasets.manifest import Manifest, Skipped, Strings, is_normal
+from pleura.classes import is_normal
+from pleura.datasets.manifest import Manifest, Skipped, Strings
 
 
 def strings(values: Iterable[str]) -> Strings:

@@ -3,11 +3,12 @@
 from functools import reduce
 from pathlib import Path
 
+from pleura.classes import class_key
 from pleura.datasets.loading.columns import split_within
 from pleura.datasets.loading.labels import Policy
 from pleura.datasets.loading.layouts import chexpert, folders, mimic, nih, plain, rsna, vindr
 from pleura.datasets.loading.table import TABLES, NoLabelsError, Table, is_named, read_table, tables_named
-from pleura.datasets.manifest import Manifest, class_key
+from pleura.datasets.manifest import Manifest
 from pleura.errors import PleuraError
 from pleura.storage import RESULT_NAMES
 

@@ -4,13 +4,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from pleura.classes import class_key
 from pleura.datasets.loading import columns
 from pleura.datasets.loading.boxes import Boxes, read_boxes, scaled
 from pleura.datasets.loading.labels import Policy, finding_columns, from_names, split_names
 from pleura.datasets.loading.layouts import plain
 from pleura.datasets.loading.rows import settle_names, strings
 from pleura.datasets.loading.table import Table, is_named, read_table, read_text, tables_named
-from pleura.datasets.manifest import Manifest, class_key
+from pleura.datasets.manifest import Manifest
 
 TABLES = ("Data_Entry_2017_v2020", "Data_Entry_2017")
 BOX_TABLE = "BBox_List_2017"

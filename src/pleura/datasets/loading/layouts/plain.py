@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pleura.classes import class_key, is_normal
 from pleura.datasets.loading import columns
 from pleura.datasets.loading.boxes import box_columns, read_boxes
 from pleura.datasets.loading.labels import (
@@ -23,7 +24,7 @@ from pleura.datasets.loading.labels import (
 from pleura.datasets.loading.matching import match_files, stem
 from pleura.datasets.loading.rows import keep_classes, merge_repeats, settle_names, strings
 from pleura.datasets.loading.table import NoLabelsError, Table
-from pleura.datasets.manifest import Manifest, Skipped, Strings, class_key, is_normal
+from pleura.datasets.manifest import Manifest, Skipped, Strings
 
 NOT_KNOWN = columns.NOT_GIVEN | {"unknown", "none", "?"}
 SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
