@@ -7,11 +7,11 @@ import numpy as np
 from pleura.datasets.manifest import Manifest, Rows
 from pleura.evaluation.bootstrap import Bootstrap, estimate, ratio
 from pleura.imaging.image import UnreadableError
-from pleura.imaging.reader import read_image
 from pleura.inference.results import Outline
 from pleura.parallel import thread_map
+from pleura.radiomics.grids import read_grid
 from pleura.radiomics.masks import read_mask
-from pleura.radiomics.segmentation import enclosed
+from pleura.radiomics.segmentation import Mask, enclosed
 from pleura.wording import count, figure, interval
 
 HIT = 0.3  # the Dice at which a lesion counts as found
@@ -23,12 +23,17 @@ class Overlap(NamedTuple):
     fault: str | None = None
 
 
+def mask_of(manifest: Manifest, row: int) -> Mask:
+    """Raises `UnreadableError` where it does not lie on its image."""
+    return read_mask(manifest.details["mask"][row], read_grid(manifest.paths[row]))
+
+
 def overlaps(manifest: Manifest, outlines: list[list[Outline]]) -> list[Overlap]:
     def overlap(row: int) -> Overlap:
-        if not (path := manifest.details["mask"][row]):
+        if not manifest.details["mask"][row]:
             return Overlap()
         try:
-            truth = read_mask(path, read_image(manifest.paths[row]))
+            truth = mask_of(manifest, row)
         except UnreadableError as error:
             return Overlap(fault=str(error))
         found = enclosed([np.array(outline.points, np.int32) for outline in outlines[row]], truth.shape)

@@ -91,7 +91,7 @@ def _put_right(image: Image, pose: Pose) -> Image:
 
 
 def _heatmap(mask: Mask) -> HeatMap:
-    """The mask itself, in a view twice its size: all that the classifier looked at is there."""
+    """The mask itself, on a coarse grid that covers twice its size."""
     height, width = mask.shape
     if not mask.any():
         return HeatMap(np.zeros((1, 1), np.float32), Rect(0, 0, width, height), width, height)

@@ -13,7 +13,7 @@ from pleura.imaging.image import LUNG_WINDOW, Image
 Plane = NDArray[np.float32]
 Layout = Literal["crop", "slice"]
 
-AIR, TISSUE, BONE = -1000, 40, 1000  # HU
+AIR, TISSUE, CALCIFIED, BONE = -1000, 40, 300, 1000  # HU
 NETWORK_WINDOW = (AIR, 400)
 SLICE_MM = 360  # the field of view that is assumed for a whole slice that states none
 
@@ -73,24 +73,29 @@ class Framing:
     def _hounsfield(self, image: Image) -> NDArray[Any]:
         if self.knows_hu and image.hu is not None:
             return image.hu.clip(AIR, BONE)
-        if self.layout == "slice":
-            return _by_air_and_tissue(image.pixels)
-        low, high = LUNG_WINDOW  # a crop may show neither air nor solid tissue to go by
-        return np.maximum(
-            low + image.pixels * np.float32((high - low) / np.iinfo(image.pixels.dtype).max), AIR
-        )
+        # A crop may show neither air nor solid tissue to go by.
+        return (_by_air_and_tissue if self.layout == "slice" else _by_lung_window)(image.pixels)
+
+
+def _by_lung_window(pixels: NDArray[Any]) -> Plane:
+    """What is white in that window is mostly bone or calcium."""
+    shares = pixels / np.iinfo(pixels.dtype).max
+    return np.where(shares == 1, CALCIFIED, np.interp(shares, (0, 1), LUNG_WINDOW).clip(AIR)).astype(
+        np.float32
+    )
 
 
 def _by_air_and_tissue(pixels: NDArray[Any]) -> Plane:
     """A picture of a slice has an unknown window, but its two commonest greys are air and soft tissue."""
-    smooth = cv2.medianBlur(stretch(pixels), 3)
+    grey = stretch(pixels)
+    smooth = cv2.medianBlur(grey, 3)
     # The middle has lungs and tissue, and none of the black that lies outside the scanner's circle.
     middle = smooth[tuple(slice(length // 6, length - length // 6) for length in smooth.shape)]
     level = cv2.threshold(middle, 0, 1, cv2.THRESH_OTSU)[0]
     if middle.min() == middle.max():
         return np.full(pixels.shape, AIR, np.float32)
     air, tissue = np.percentile(middle[middle <= level], 10), np.median(middle[middle > level])
-    hu = AIR + (stretch(pixels) - air) * (TISSUE - AIR) / (tissue - air)
+    hu = AIR + (grey - air) * (TISSUE - AIR) / (tissue - air)
     return np.asarray(hu.clip(AIR, LUNG_WINDOW[1]), np.float32)
 
 

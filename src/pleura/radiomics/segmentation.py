@@ -51,7 +51,9 @@ def lesion_in_slice(hu: Plane, lungs: Mask, pixel_mm: float) -> Lesion:
         return Lesion.none(hu, "no lung was found in the slice")
     solid = lungs & (hu > SOLID)
     air, box = hu <= SOLID, cv2.boundingRect(lungs.astype(np.uint8))
-    candidates = (part for radius in OPENINGS for part in regions(opened(solid, radius / pixel_mm)))
+    depth = _depth(solid)
+    radii = [radius / pixel_mm for radius in OPENINGS if radius / pixel_mm < depth.max()]
+    candidates = (part for radius in radii for part in regions(dilated(depth > radius, radius)))
     best = max(candidates, key=lambda part: _suspicion(part, air, box, pixel_mm), default=None)
     if best is None:
         return Lesion.none(hu, f"nothing solid in the lungs is {2 * OPENINGS[0]} mm wide")
@@ -148,11 +150,14 @@ def _hull(points: NDArray[Any], shape: tuple[int, ...]) -> Mask:
 
 def _suspicion(part: Mask, air: Mask, box: Sequence[int], pixel_mm: float) -> float:
     """Thick, surrounded by lung, and far from the large vessels in the middle of the lungs' box."""
-    distances = _depth(~part) * pixel_mm
-    free = air[(distances > pixel_mm) & (distances <= max(4, 2 * pixel_mm))].mean()
-    x, y, width, height = box
-    rows, columns = np.nonzero(part)
-    away = np.hypot((columns.mean() - x) / width - 0.5, (rows.mean() - y) / height - 0.5)
+    x, y, width, height = cv2.boundingRect(part.view(np.uint8))
+    reach = max(4 / pixel_mm, 2)
+    left, top = max(x - int(reach), 0), max(y - int(reach), 0)
+    window = np.s_[top : y + height + int(reach), left : x + width + int(reach)]
+    part, distances = part[window], _depth(~part[window])
+    free = air[window][(distances > 1) & (distances <= reach)].mean()
+    place = np.add(np.argwhere(part).mean(axis=0)[::-1], (left, top))
+    away = np.hypot(*((place - box[:2]) / box[2:] - 0.5))
     return float(_depth(part).max() * (free + 0.05) * away**1.5)
 
 

@@ -6,10 +6,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from pleura.evaluation.outlines import overlaps
+from pleura.evaluation.outlines import mask_of, overlaps
 from pleura.evaluation.scoring import Evaluation
 from pleura.imaging.reader import read_image
-from pleura.radiomics.masks import read_mask
 from pleura.radiomics.segmentation import contours
 from pleura.reports.overlays import film_picture
 from pleura.reports.plots import BLUE, GREY, ORANGE, STYLE, _svg
@@ -54,9 +53,7 @@ def _outlines(evaluation: Evaluation) -> Figure:
         axes.imshow(film_picture(image, PICTURE_SIDE), "gray", extent=edges, interpolation="none")
         drawn: list[tuple[Any, str]] = [(outline.points, FOUND) for outline in outlines[row]]
         if marked := np.isfinite(dice[row]):
-            drawn[:0] = [
-                (points, MARKED) for points in contours(read_mask(manifest.details["mask"][row], image))
-            ]
+            drawn[:0] = [(points, MARKED) for points in contours(mask_of(manifest, row))]
         for points, colour in drawn:
             axes.fill(*np.transpose(points), fill=False, color=colour, linewidth=1)
         axes.set_title(label + (f", Dice {dice[row]:.2f}" if marked else ""), pad=3)

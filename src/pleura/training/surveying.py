@@ -12,7 +12,7 @@ from pleura.classes import is_negative
 from pleura.datasets.manifest import Manifest
 from pleura.engine import Engine
 from pleura.errors import PleuraError
-from pleura.evaluation.outlines import outline_metrics
+from pleura.evaluation.outlines import mask_of, outline_metrics
 from pleura.imaging.canvas import Pixels
 from pleura.imaging.image import Image, UnreadableError
 from pleura.imaging.reader import read_image
@@ -22,7 +22,6 @@ from pleura.networks.segmenter import Mirrored
 from pleura.parallel import thread_map
 from pleura.progress import say, track
 from pleura.radiomics.frames import Framing
-from pleura.radiomics.masks import read_mask
 from pleura.radiomics.survey import Surveyor, shows_whole_chest
 from pleura.recipes.dgcnn import DualGraphRecipe
 from pleura.training.export import export
@@ -124,9 +123,9 @@ def _learn(recipe: DualGraphRecipe, task: Task, framing: Framing) -> bytes | Non
     known = spread(manifest.take(masked | clear), MOST_PIXELS // framing.side**2)
 
     def example(row: int) -> tuple[Pixels, Pixels]:
-        image, path = read_image(known.paths[row]), known.details["mask"][row]
+        image = read_image(known.paths[row])
         try:
-            mask = read_mask(path, image) if path else np.zeros(image.pixels.shape)
+            mask = mask_of(known, row) if known.details["mask"][row] else np.zeros(image.pixels.shape)
         except UnreadableError as error:
             raise PleuraError(f"{known.paths[row]} cannot be learned from: {error}") from error
         frame = framing(image)
