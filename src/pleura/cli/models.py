@@ -1,7 +1,7 @@
 """`pleura models`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,7 +15,7 @@ def models(
     as_json: Annotated[bool, typer.Option("--json", help="The whole card, as JSON.")] = False,
 ) -> None:
     """List the bundled models, or show one model's card."""
-    from pleura.cli.figures import console, print_figures
+    from pleura.cli.figures import console
     from pleura.inference.model_file import ModelFile, bundled_models
 
     terminal = console()
@@ -26,13 +26,25 @@ def models(
             continue
         classes = f"{len(file.classes)} classes ({sum(file.calibration.reliable)} assessed)"
         auroc = figure(card["test"]["mean"]["auroc"]["value"])
-        terminal.print(f"{file.name}: {card['recipe']}, {classes}, test AUROC {auroc}", style="bold")
-        if model:
-            terminal.print(f"\nMade on {card['created']} from {card['data']}. {card['credit']}")
-            for part, counts in card["split"].items():
-                sizes = f"{count(counts['images'], 'image')} of {count(counts['patients'], 'patient')}"
-                origin = "from the data's own split" if counts["own"] else "drawn by patient"
-                terminal.print(f"  {part:5} {sizes}, {origin}")
-            terminal.print("\nOn the test patients:")
-            print_figures(card["test"] | {"shortcuts": card["shortcuts"]})
-            terminal.print("Limits", *(f"- {limit}" for limit in [*card["limits"], NOTICE]), sep="\n")
+        scope = " on patches, not on whole scans" if file.kind == "nodules" else ""
+        terminal.print(f"{file.name}: {card['recipe']}, {classes}, test AUROC {auroc}{scope}", style="bold")
+        if not model:
+            continue
+        terminal.print(f"\nMade on {card['created']} from {card['data']}. {card['credit']}")
+        if file.kind == "nodules":
+            terminal.print("\nNodule or not, on single patches:")
+            _print_test(card, "block")
+            terminal.print("Benign or malignant, on crops around known nodules:")
+        _print_test(card.get("malignancy", card), "patient")
+        terminal.print("Limits", *(f"- {limit}" for limit in [*card["limits"], NOTICE]), sep="\n")
+
+
+def _print_test(card: dict[str, Any], unit: str) -> None:
+    from pleura.cli.figures import console, print_figures
+
+    for part, counts in card["split"].items():
+        sizes = f"{count(counts['images'], 'image')} of {count(counts['patients'], unit)}"
+        origin = "from the data's own split" if counts["own"] else f"drawn by {unit}"
+        console().print(f"  {part:5} {sizes}, {origin}")
+    console().print(f"\nOn the test {unit}s:")
+    print_figures(card["test"] | {"shortcuts": card["shortcuts"]})
