@@ -32,7 +32,7 @@ class Frame:
     def pixels(self) -> Pixels:
         """What the networks take."""
         low, high = NETWORK_WINDOW
-        return np.rint((self.hu.clip(low, high) - low) * (255 / (high - low))).astype(np.uint8)
+        return np.asarray(np.rint((self.hu.clip(low, high) - low) * (255 / (high - low))), np.uint8)
 
     def from_image(self, values: NDArray[Any]) -> Plane:
         return _resample(values, self.scale, self.hu.shape, cv2.BORDER_CONSTANT)

@@ -1,6 +1,6 @@
 """Features on one scale, which no outlier can stretch."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -35,9 +35,7 @@ class Scaling:
         )
 
     def of(self, columns: Array) -> Self:
-        return type(self)(
-            *([own[at] for at in columns] for own in (self.quantiles, self.absent, self.spreads))
-        )
+        return type(self)(*([own[at] for at in columns] for own in astuple(self)))
 
     def __call__(self, features: Array) -> Array:
         """(..., features) as float32."""

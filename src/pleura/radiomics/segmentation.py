@@ -128,7 +128,7 @@ def _lung_air(hu: Plane, pixel_mm: float) -> Mask:
     areas, within = (np.bincount(part.ravel(), minlength=count) for part in (labels, labels[body]))
     lung = (within >= 0.97 * areas) & (areas * pixel_mm**2 >= SMALLEST_LUNG)
     lung[0] = False
-    return np.asarray(lung[labels])
+    return np.asarray(lung[labels.astype(np.intp)])
 
 
 def _whole_lung(air: Mask, outward: NDArray[Any], pixel_mm: float) -> Mask:

@@ -47,7 +47,7 @@ def warped(planes: torch.Tensor, side: int, centres: torch.Tensor | None = None)
 def regraded(images: torch.Tensor) -> torch.Tensor:
     """With another scanner's contrast and noise."""
     gain, offset, noise = torch.randn(3, len(images), 1, 1, 1, device=images.device)
-    return images * (1 + 0.05 * gain) + 4 * offset + 4 * noise * torch.randn_like(images)
+    return torch.addcmul(images * (1 + 0.05 * gain) + 4 * offset, 4 * noise, torch.randn_like(images))
 
 
 def _places(masks: torch.Tensor) -> torch.Tensor:
