@@ -22,6 +22,7 @@ from pleura.inference.scan.ranking import Scored, rank, whole_of
 LESION_NETWORK = "lesion-network.onnx"  # the other parts are the lesion model's own
 MOST_NODULES, SPARE_CANDIDATES = 20, 5
 LARGEST_SCAN_MM = (2500, 1000, 1000)
+SHORTEST_MM = 20  # in less, a nodule runs from end to end as a vessel does
 THICK_SLICES_MM = 3
 CUT_LUNG_MM2 = 2000
 
@@ -56,6 +57,8 @@ class NoduleModel(Model):
         lungs = find_lungs(grid)
         if not lungs.any():
             return refused("No aerated lung was found; the model takes chest CT in Hounsfield units.")
+        if extent[0] < SHORTEST_MM and not force:
+            return refused(f"The scan is {extent[0]:.3g} mm long; a search in 3D needs {SHORTEST_MM} mm.")
 
         ranked = rank(self._engine, volume, find_candidates(volume, grid, lungs))
         listed = list(islice(self._distinct(volume, ranked), MOST_NODULES + SPARE_CANDIDATES))

@@ -55,14 +55,14 @@ def _air_and_body(hu: NDArray[np.int16], step: float) -> tuple[Mask, Mask]:
     for region in (seen, body):
         count, parts = cv2.connectedComponents((air & region).view(np.uint8), connectivity=4)
         core = _core(parts > 0, 3)
-        area, cells, edge = (
+        area, cells, within, edge = (
             np.bincount(parts[where], minlength=count)
-            for where in (parts > 0, core, region & ~_core(region, 3))
+            for where in (parts > 0, core, body, region & ~_core(region, 3))
         )
         density = np.bincount(parts[core], hu[core], count) / np.maximum(cells, 1)
         walled = (edge == 0) & (density > np.take(LEAST_DENSITY, np.digitize(area * step**2, AREAS_MM2)))
         cut = (density > OPEN_AIR) & (cells > 4 * edge)
-        found |= ((walled | cut) & (area > 0))[parts]
+        found |= ((walled | cut) & (area > 0) & (within > area / 10))[parts]
     return found, body
 
 
