@@ -37,11 +37,12 @@ if __name__ == "__main__":
     parser.add_argument("--backbone")
     options = parser.parse_args()
     images = np.random.default_rng(0).integers(256, size=(96, 1, 224, 224), dtype=np.uint8)
-    precision = [*reduced_precisions(), FULL_PRECISION][0]
     for name in options.recipes:
         settings = {"pretrained": False} | ({"backbone": options.backbone} if options.backbone else {})
         network = find_recipe(name).configured(settings).network(4).eval()
         theirs = max(eager_rate(network, images[:24], batch) for batch in (1, 8))
         graph = export(network, (1, 1, 224, 224), network.head.outputs, halve=False)
-        ours = engine_rate(Engine(graph, precision), images)
-        print(f"{name}: {ours:.1f} images/s in {precision}, PyTorch {theirs:.1f}, ratio {ours / theirs:.1f}")
+        print(f"{name}: PyTorch {theirs:.1f} images/s")
+        for precision in (FULL_PRECISION, *reduced_precisions()):
+            ours = engine_rate(Engine(graph, precision), images)
+            print(f"  Pleura in {precision}: {ours:.1f}, ratio {ours / theirs:.1f}")

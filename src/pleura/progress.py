@@ -1,14 +1,20 @@
 """Progress and messages, on standard error."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
 LOG_EVERY_SECONDS = 30
+_CHANGING = threading.Lock()
 
 
 def say(message: str) -> None:
@@ -23,15 +29,33 @@ def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
 
 
 def _with_bar(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """Work within other work, on any thread, gets a further line of the same display."""
+    with _CHANGING:
+        bars = _bars()
+        task = bars.add_task(description, total=total)
+        bars.start()
+    try:
+        for item in items:
+            yield item
+            bars.advance(task)
+    finally:
+        with _CHANGING:
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
+                _bars.cache_clear()
+
+
+@cache
+def _bars() -> "Progress":
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    # Lines printed to the same terminal go above the bar; piped results must stay in their pipe.
-    with Progress(
+    # Lines printed to the same terminal go above the bars; piped results must stay in their pipe.
+    return Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
-        yield from bar.track(items, total=total, description=description)
+    )
 
 
 def _with_lines(items: Iterable[T], description: str, total: int) -> Iterator[T]:

@@ -69,5 +69,5 @@ def test_a_precision_that_moves_probabilities_or_ranks_is_not_used():
         "shifted": reference + 0.09,
         "reordered": -reference,
     }
-    checks = {name: agreement(logits, reference, films, plain) for name, logits in candidates.items()}
+    checks = {name: agreement(logits, reference, films, plain, 0.02) for name, logits in candidates.items()}
     assert Shipped(b"", plain, checks).precisions == ["close"]

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.classes import NORMAL, class_key, is_normal  # noqa: F401
-
 Strings = NDArray[np.object_]
 Rows = NDArray[np.intp]
 
@@ -61,6 +59,11 @@ class Manifest:
     def has_patient_ids(self) -> bool:
         """For every row."""
         return bool((self.patients != "").all())
+
+    @property
+    def has_contrast(self) -> bool:
+        """Some class has both positive and negative images."""
+        return bool(((self.labels == 1).any(axis=0) & (self.labels == 0).any(axis=0)).any())
 
     def label_texts(self) -> list[str]:
         """Each row's classes, as a label table has them."""

@@ -9,10 +9,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from pleura.inference.model import Model
-from pleura.inference.results import SimilarCase
+from pleura.inference.results import MOST_SIMILAR, SimilarCase
 
 CASES = "cases.json"
-MOST_SHOWN = 5
 
 
 def record_cases(labels: list[str], paths: list[str]) -> tuple[dict[str, bytes], dict[str, str]]:
@@ -27,7 +26,7 @@ class GraphModel(Model):
         [nodes], [similarities] = outputs
         return [
             SimilarCase(self._cases["labels"][node] or "No Finding", round(similarity, 4), self._path(node))
-            for node, similarity in zip(nodes.tolist(), similarities[:MOST_SHOWN].tolist(), strict=False)
+            for node, similarity in zip(nodes.tolist(), similarities[:MOST_SIMILAR].tolist(), strict=False)
         ]
 
     def _path(self, node: int) -> str | None:

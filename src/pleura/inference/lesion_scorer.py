@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from pleura.engine import Engine
 from pleura.errors import PleuraError
 from pleura.imaging.image import Image
-from pleura.inference.results import Outline, SimilarCase
+from pleura.inference.results import MOST_SIMILAR, Outline, SimilarCase
 from pleura.radiomics.frames import Framing
 from pleura.radiomics.scaling import Scaling
 from pleura.radiomics.segmentation import Lesion, contours
 from pleura.radiomics.survey import Surveyor
 
 METHOD, SEGMENTER = "lesions.json", "segmenter.onnx"  # the model file's parts
-MOST_SIMILAR = 5
 
 
 class Assessment(NamedTuple):

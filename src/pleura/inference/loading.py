@@ -2,11 +2,14 @@
 
 import os
 import threading
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
-from pleura.inference.model import Model
+from pleura.imaging.image import Image
+from pleura.inference.model import Boxes, Model
 from pleura.inference.model_file import DEFAULT_MODEL, VOLUME_MODEL, Kind, ModelFile
+from pleura.inference.results import Result
 
 # Each is imported on first use: some kinds need libraries that are slow to load.
 _KINDS: dict[Kind, tuple[str, str]] = {
@@ -38,6 +41,14 @@ class _ByModality(Model):
         super().__init__(file, full_precision=full_precision)
         self._load_for_volumes = cache(lambda: load(VOLUME_MODEL, full_precision=full_precision))
         self._loading = threading.Lock()
+
+    def examine_image(self, path: str, image: Image, boxes: Boxes | None, force: bool) -> Result:
+        result = super().examine_image(path, image, boxes, force)
+        if result.status == "refused" and image.modality == "ct":
+            return replace(
+                result, reason=f"{result.reason} To search a CT scan, give the folder of its series."
+            )
+        return result
 
     def for_volumes(self) -> Model:
         with self._loading:

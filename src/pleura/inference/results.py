@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from pleura.inference.heatmaps import Box, HeatMap
 
+MOST_SIMILAR = 5
+
 
 class SliceBox(NamedTuple):
     """A box on one slice of a volume, in that slice's pixels."""
@@ -37,7 +39,7 @@ class SimilarCase(NamedTuple):
 
     label: str
     similarity: float
-    """The cosine of their features."""
+    """Of their features: 1 where they are equal."""
     path: str | None = None
     """None unless the run's data is at hand."""
 

@@ -38,7 +38,7 @@ class DeepChestRecipe(NeuralRecipe):
     published: ClassVar[Mapping[str, Any]] = PUBLISHED
     create_head: ClassVar[Callable[[Shape, int, float], Head]]
 
-    backbone: str = "resnet152.a1_in1k"  # timm has no weights for its resnetv2_152
+    backbone: str = "resnet152.tv_in1k"  # timm has no weights for its resnetv2_152
     freeze: bool = True
     colours: Colours = "rgb"
     augmentation: Augmentation = "skew"
@@ -54,9 +54,7 @@ class DeepChestRecipe(NeuralRecipe):
     def implied(self) -> dict[str, Any]:
         if not (self.pretrained or self.weights):
             return {"freeze": False}
-        return (
-            {} if self.freeze else {"lr": self.published["lr"]}
-        )  # a pretrained trunk needs the gentler rate
+        return {} if self.freeze else {"lr": self.published["lr"]}  # pretrained weights need it gentler
 
     def head(self, shape: Shape, classes: int) -> Head:
         return type(self).create_head(shape, classes, self.dropout)

@@ -61,6 +61,8 @@ class NeuralRecipe(Recipe, Course):
     elastic_sigma: Positive = 8
     elastic_kernel: Count = 33
 
+    tolerance: float = Field(0.02, ge=0.001, le=1)
+
     @field_validator("elastic_kernel")
     @classmethod
     def _odd(cls, kernel: int) -> int:

@@ -11,7 +11,7 @@ from pleura.evaluation.scoring import Evaluation
 from pleura.imaging.reader import read_image
 from pleura.radiomics.segmentation import contours
 from pleura.reports.overlays import film_picture
-from pleura.reports.plots import BLUE, GREY, ORANGE, STYLE, _svg
+from pleura.reports.plots import BLUE, GREY, ORANGE, STYLE, svg_of
 
 ROWS, COLUMNS = 2, 6
 PICTURE_SIDE = 256
@@ -23,7 +23,7 @@ def lesion_plots(card: dict[str, Any], evaluation: Evaluation) -> dict[str, byte
         figures = {"outlines": _outlines(evaluation)}
         if curves := card["selection"]["convergence"]:
             figures["convergence"] = _convergence(curves)
-        return {name: _svg(figure) for name, figure in figures.items()}
+        return {name: svg_of(figure) for name, figure in figures.items()}
 
 
 def _convergence(curves: dict[str, list[tuple[int, float]]]) -> Figure:

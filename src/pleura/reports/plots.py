@@ -59,7 +59,7 @@ def evaluation_plots(evaluation: Evaluation, card: dict[str, Any] | None) -> dic
         for number, part in enumerate(metrics["subgroups"].get("modality", {}).values(), 1):
             if "one_label" in part:
                 figures[f"confusion-modality-{number}"] = _one_label_confusion(part)
-        return {name: _svg(figure) for name, figure in figures.items()}
+        return {name: svg_of(figure) for name, figure in figures.items()}
 
 
 def _panels(evaluation: Evaluation, panel: Panel, x_label: str, y_label: str) -> Figure:
@@ -160,7 +160,7 @@ def _frame(axes: Axes, reference: tuple[float, float], top: float = 1) -> None:
     axes.set(xlim=limits, ylim=limits, xticks=ticks, yticks=ticks)
 
 
-def _svg(figure: Figure) -> bytes:
+def svg_of(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()

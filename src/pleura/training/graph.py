@@ -59,7 +59,7 @@ def fit(recipe: DeepChestGNNRecipe, task: Task) -> Fitted:
     trainer = Trainer(gnn, recipe.graph_course, Nodes(0, labels[rows], exclusive=exclusive), task.device)
     graph_history = trainer.fit(Nodes(len(rows), validation.manifest.labels, exclusive=exclusive))
     network.head = GraphHead(extractor, gnn, len(training))
-    shipped = ship(network, *task.validation, recipe.threshold)
+    shipped = ship(network, *task.validation, recipe)
 
     card = describe_network(recipe, network, history)
     card |= {"precision": shipped.checks, "limits": [*card["limits"], PRIVACY]}

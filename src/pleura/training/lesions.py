@@ -54,8 +54,7 @@ def fit(recipe: DualGraphRecipe, task: Task) -> Fitted:
     scaling = Scaling.fitted(measured.features, size, spreads)
     nodes = [scaling(part.features) for part in segmentation.parts]
 
-    contrasts = ((manifest.labels == 1).any(axis=0) & (manifest.labels == 0).any(axis=0)).any()
-    selector, compare = (recipe.selector, recipe.compare) if contrasts else ("none", False)
+    selector, compare = (recipe.selector, recipe.compare) if manifest.has_contrast else ("none", False)
     anchors = [column for column in anchors if np.ptp(nodes[0][:, column])]
     classifiers = {
         method: _classifier(recipe, method, nodes, anchors, task.training)
@@ -76,7 +75,7 @@ def fit(recipe: DualGraphRecipe, task: Task) -> Fitted:
 
     parts = {
         METHOD: describe_method(
-            segmentation.surveyor, chosen, scaling.of(own.columns), list(manifest.label_texts())
+            segmentation.surveyor, chosen, scaling.of(own.columns), manifest.label_texts()
         )
     }
     parts |= {SEGMENTER: segmentation.graph} if segmentation.graph else {}

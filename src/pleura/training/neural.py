@@ -19,7 +19,7 @@ STATISTICS_SAMPLE = 512
 
 def fit(recipe: NeuralRecipe, task: Task) -> Fitted:
     network, history = train_classifier(recipe, task)
-    shipped = ship(network, *task.validation, recipe.threshold)
+    shipped = ship(network, *task.validation, recipe)
     card = describe_network(recipe, network, history) | {"precision": shipped.checks}
     return Fitted(shipped.graph, shipped.calibration, shipped.precisions, card)
 

@@ -1,5 +1,7 @@
 """What a run's model is compared with on the test patients."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pleura.datasets.checks.shortcuts import origin_baselines
@@ -20,6 +22,8 @@ def rival_scores(fitted: Fitted, task: Task, threshold: str) -> dict[str, Scores
             exclusive=test.exclusive,
             threshold=threshold,
         )
+        # It may call whatever the model may, or a rival that is unsure on validation would score nothing.
+        calibration = replace(calibration, reliable=fitted.calibration.reliable)
         probabilities, _, positive = calibration.decide(rival.test)
         scores[name] = Scores(
             classes, calibration.reliable, test.labels, probabilities, positive, test.exclusive

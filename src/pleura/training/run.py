@@ -78,7 +78,7 @@ def train(
 
     torch.manual_seed(plan.seed)
     fitted: Fitted = import_module(f"pleura.training.{FITTERS[plan.kind]}").fit(plan, task)
-    if unreliable := fitted.calibration.not_assessed(manifest.classes):
+    if (unreliable := fitted.calibration.not_assessed(manifest.classes)) and manifest.has_contrast:
         say(
             f"Not assessed, as {len(validation.films):,} validation images cannot show the model to beat "
             f"chance: {', '.join(unreliable)}. More data or --set validation=SHARE may change that."
@@ -132,9 +132,9 @@ def _check_parts(manifest: Manifest, task: Task, *, segments: bool) -> None:
         "validation": task.validation,
         "test": task.test,
     }.items():
-        labels = films.manifest.labels
-        contrasts = ((labels == 1).any(axis=0) & (labels == 0).any(axis=0)).any()
-        if not (contrasts or (segments and len(films))):  # masks can be learned from one class
+        if not (
+            films.manifest.has_contrast or (segments and len(films))
+        ):  # masks can be learned from one class
             raise PleuraError(
                 f"No class has both positive and negative images in the {part} split ({len(films)} images). "
                 "Training needs at least two classes, and enough different patients and pictures for three "

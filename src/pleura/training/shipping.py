@@ -18,10 +18,10 @@ from pleura.inference.decisions import Calibration, Floats
 from pleura.networks.classifier import Classifier
 from pleura.parallel import thread_map
 from pleura.progress import say, track
+from pleura.recipes.neural import NeuralRecipe
 from pleura.training.calibration import calibrate
 from pleura.training.export import export
 
-MOST_PROBABILITY_GAP = 0.02
 MOST_AUROC_GAP = 0.002
 HEADROOM = 0.75  # the limits must hold on other films too, and more films show a larger worst gap
 CHECKED_FILMS = 1024
@@ -39,7 +39,7 @@ class Shipped:
         return [name for name, check in self.checks.items() if check["passed"] and name != FULL_PRECISION]
 
 
-def ship(network: Classifier, validation: Films, patients: Rows, threshold: str) -> Shipped:
+def ship(network: Classifier, validation: Films, patients: Rows, recipe: NeuralRecipe) -> Shipped:
     say("Exporting and calibrating")
     network.eval()
     labels, size = validation.manifest.labels, validation.preprocessing.size
@@ -52,23 +52,29 @@ def ship(network: Classifier, validation: Films, patients: Rows, threshold: str)
         graph = export(network, (1, 1, size, size), network.head.outputs, halve=halve)
         full = _engine_logits(graph, FULL_PRECISION, validation)
         calibration = calibrate(
-            full, labels, patients, exclusive=validation.manifest.exclusive, threshold=threshold
+            full, labels, patients, exclusive=validation.manifest.exclusive, threshold=recipe.threshold
         )
         logits = {name: _engine_logits(graph, name, sample) for name in reduced_precisions()}
         checks = {
-            name: agreement(values, reference, sample, calibration)
+            name: agreement(values, reference, sample, calibration, recipe.tolerance)
             for name, values in {FULL_PRECISION: full[checked], **logits}.items()
         }
         if checks[FULL_PRECISION]["passed"]:
+            for name, check in checks.items():
+                if not check["passed"]:
+                    gap = check["probability_gap"]
+                    say(f"It will not predict in {name}, which moves probabilities by up to {gap:.3f}")
             return Shipped(graph, calibration, checks)
     raise PleuraError(f"The exported network disagrees with the trained one: {checks[FULL_PRECISION]}")
 
 
-def agreement(logits: Floats, reference: Floats, films: Films, calibration: Calibration) -> dict[str, Any]:
+def agreement(
+    logits: Floats, reference: Floats, films: Films, calibration: Calibration, tolerance: float
+) -> dict[str, Any]:
     ours, theirs = (np.nan_to_num(calibration.decide(one).probabilities) for one in (logits, reference))
     probability_gap = float(np.abs(ours - theirs).max())
     auroc_gap = abs(mean_auroc(films.manifest.labels, ours) - mean_auroc(films.manifest.labels, theirs))
-    passed = probability_gap <= HEADROOM * MOST_PROBABILITY_GAP and auroc_gap <= HEADROOM * MOST_AUROC_GAP
+    passed = probability_gap <= HEADROOM * tolerance and auroc_gap <= HEADROOM * MOST_AUROC_GAP
     return {"probability_gap": probability_gap, "auroc_gap": auroc_gap, "passed": passed}
 
 

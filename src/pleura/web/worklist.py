@@ -131,9 +131,10 @@ def _digest(one: Input) -> str:
 def _patient(one: Input) -> str:
     if format_of(one.files[0]) != "DICOM":
         return ""
-    from pydicom.tag import Tag
+    from pleura.imaging.dicom_file import parse  # first: threads must all enter pydicom from its top
 
-    from pleura.imaging.dicom_file import parse
+    # isort: split
+    from pydicom.tag import Tag
 
     try:
         return str(parse(one.files[0], Tag("PatientID")).get("PatientID") or "")
