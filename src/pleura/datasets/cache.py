@@ -67,7 +67,8 @@ class Films:
         """The same after denoising and CLAHE, where the preprocessing has them."""
         return np.stack([planes[-1] for planes, *_ in self._stored(rows)])
 
-    def _stored(self, rows: Iterable[int] | None) -> Iterator[tuple[Pixels, int, int, str | None]]:
+    def _stored(self, rows: Iterable[int] | None) -> Iterator[tuple[Any, ...]]:
+        """Each row's planes of pixels, width, height and modality."""
         side = self.preprocessing.side
         with connected(self.database) as database:
             for row in range(len(self)) if rows is None else rows:

@@ -106,7 +106,7 @@ def running_figures(labels: NDArray[Any], logits: NDArray[Any], *, exclusive: bo
     outcomes = ((1, True), (0, True), (0, False), (1, False))
     tp, fp, tn, fn = (((labels == truth) & (called == call)).sum(axis=0) for truth, call in outcomes)
     each, occurs = decision_metrics(*np.array([tp, fp, tn, fn], float)), tp + fn > 0
-    figures = {
+    figures: dict[str, Any] = {
         "auroc": mean_auroc(labels, probabilities),
         "precision": ratio(np.nansum(each["precision"][occurs]), occurs.sum()),
         "recall": ratio(np.nansum(each["sensitivity"]), occurs.sum()),

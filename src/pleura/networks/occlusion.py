@@ -38,7 +38,7 @@ class Flattened(FirstLayer):
         return functional.linear(_cells(features).flatten(1), self.dense.weight, self.dense.bias)
 
     def condense(self, features: torch.Tensor) -> torch.Tensor:
-        weights = self.dense.weight.unflatten(1, (-1, features.shape[1]))
+        weights = torch.unflatten(self.dense.weight, 1, (-1, features.shape[1]))
         return (_cells(features).transpose(0, 1) @ weights.permute(1, 2, 0)).transpose(0, 1)
 
 
@@ -66,7 +66,7 @@ class RowByRow(FirstLayer):
         self.row = Flattened((channels, 1, self.columns), units)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return self.row.forward(_rows(features)).unflatten(0, (-1, self.rows))
+        return self.row.forward(_rows(features)).view(len(features), self.rows, -1)
 
     def condense(self, features: torch.Tensor) -> torch.Tensor:
         return self.row.condense(_rows(features)).reshape(len(features), self.rows * self.columns, -1)
@@ -96,7 +96,8 @@ class Convolved(FirstLayer):
         return _cells(features) @ self.convolution.weight.transpose(0, 1).flatten(1)
 
     def spread(self, condensed: torch.Tensor) -> torch.Tensor:
-        return (condensed.unflatten(2, (-1, self.reach.shape[1])) @ self.reach).unflatten(3, self.grid)
+        taps = torch.unflatten(condensed, 2, (-1, self.reach.shape[1]))
+        return torch.unflatten(taps @ self.reach, 3, self.grid)
 
 
 class OcclusionHead(Head):

@@ -1,9 +1,10 @@
 """The settings that all neural recipes share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from pleura.inference.model_file import Kind
 from pleura.networks.backbones import create_backbone
 from pleura.networks.classifier import Classifier, Head
 from pleura.networks.trunk import Trunk
@@ -40,7 +41,7 @@ class Course(BaseModel):
 class NeuralRecipe(Recipe, Course):
     """A trunk and a head."""
 
-    kind = "network"
+    kind: ClassVar[Kind] = "network"
 
     backbone: str = "densenet121.tv_in1k"
     pretrained: bool = True

@@ -90,4 +90,4 @@ class FilmExamples(Examples):
                 canvases[copies], recipe.elastic, recipe.elastic_kernel, recipe.elastic_sigma
             )
         images = augment(canvases, self.augmentation, recipe.size)
-        return images.to(memory_format=fastest_layout(images.device))  # type: ignore[call-overload, no-any-return]
+        return images.to(memory_format=fastest_layout(images.device))

@@ -23,7 +23,9 @@ def rival_scores(fitted: Fitted, task: Task, threshold: str) -> dict[str, Scores
             threshold=threshold,
         )
         # It may call whatever the model may, or a rival that is unsure on validation would score nothing.
-        calibration = replace(calibration, reliable=fitted.calibration.reliable)
+        calibration = replace(
+            calibration, reliable=np.logical_or(calibration.reliable, fitted.calibration.reliable).tolist()
+        )
         probabilities, _, positive = calibration.decide(rival.test)
         scores[name] = Scores(
             classes, calibration.reliable, test.labels, probabilities, positive, test.exclusive
@@ -33,6 +35,6 @@ def rival_scores(fitted: Fitted, task: Task, threshold: str) -> dict[str, Scores
             np.arange(len(classes)) == lift.argmax(axis=1, keepdims=True) if test.exclusive else lift > 0
         )
         scores[f"{cue.capitalize()} alone"] = Scores(
-            classes, [True] * len(classes), test.labels, lift, positive, test.exclusive
+            classes, [True] * len(classes), test.labels, lift.astype(float), positive, test.exclusive
         )
     return scores
