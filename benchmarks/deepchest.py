@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from pleura.engine import FULL_PRECISION, Engine, reduced_precisions, workers
+from pleura.networks.winograd import with_winograd
 from pleura.parallel import thread_map
 from pleura.recipes import RECIPES, find_recipe
 from pleura.training.export import export
@@ -41,7 +42,7 @@ if __name__ == "__main__":
         settings = {"pretrained": False} | ({"backbone": options.backbone} if options.backbone else {})
         network = find_recipe(name).configured(settings).network(4).eval()
         theirs = max(eager_rate(network, images[:24], batch) for batch in (1, 8))
-        graph = export(network, (1, 1, 224, 224), network.head.outputs, halve=False)
+        graph = export(with_winograd(network), (1, 1, 224, 224), network.head.outputs, halve=False)
         print(f"{name}: PyTorch {theirs:.1f} images/s")
         for precision in (FULL_PRECISION, *reduced_precisions()):
             ours = engine_rate(Engine(graph, precision), images)

@@ -9,11 +9,14 @@ import pleura
 from pleura import PleuraError
 from pleura.datasets.cache import decode
 from pleura.datasets.loading import load_data
+from pleura.engine import Engine
 from pleura.networks.backbones import create_backbone
 from pleura.networks.classifier import Classifier, above_average
 from pleura.networks.deepchest import bigru_head, gru_head
 from pleura.networks.deepchestgnn import extractor_head
+from pleura.networks.winograd import Winograd, with_winograd
 from pleura.recipes import find_recipe
+from pleura.training.export import export
 from pleura.training.fitting import Part, Task
 from pleura.training.guard import train_guard
 from pleura.training.neural import train_classifier
@@ -34,6 +37,16 @@ def test_vgg19_has_the_papers_parameters_and_loads_a_local_file(tmp_path):
     layers = [parameters(layer) for layer in (network.head.first, *network.head.rest)]
     assert list(filter(None, layers)) == [1_638_528, 409_728, 256, 262_656, 2052]
     assert network.trunk.body.trunk.features[34].weight.equal(trunk.features[34].weight)
+
+
+def test_an_exported_vgg_takes_winograds_way_to_the_same_answer():
+    settings = {"backbone": "vgg11", "pretrained": False, "size": 72}  # sides of 18, 9 and 4 pixels
+    network = find_recipe("deepchest-vgg19").configured(settings).network(3).eval()
+    quick, image = with_winograd(network), torch.randint(256, (1, 1, 72, 72), dtype=torch.uint8)
+    assert sum(isinstance(module, Winograd) for module in quick.modules()) == 6
+    outputs = Engine(export(quick, image.shape, network.head.outputs, halve=False))(image.numpy())
+    for ours, theirs in zip(outputs, network(image)[:2], strict=True):
+        assert ours == pytest.approx(theirs.detach().numpy(), abs=theirs.abs().max().item() / 1000)
 
 
 def test_the_resnet_networks_have_the_papers_parameters():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pleura.classes import is_negative
+from pleura.classes import class_key, is_negative
 from pleura.datasets.manifest import Rows, Strings
 from pleura.evaluation.bootstrap import Bootstrap, Draws, defined_mean, estimate
 from pleura.evaluation.metrics import Scores, class_draws, class_metrics, one_label_draws, one_label_metrics
@@ -63,7 +63,8 @@ def _sought_class(scores: Scores) -> int | None:
     """Of two exclusive classes, the disease: over both, sensitivity and specificity would be one figure."""
     if not scores.exclusive or len(scores.classes) != 2:
         return None
-    return int(is_negative(scores.classes[0]) or not is_negative(scores.classes[1]))
+    first, second = (is_negative(name) or class_key(name) == "benign" for name in scores.classes)
+    return int(first or not second)
 
 
 def _headline(scores: Scores, sought: int | None, bootstrap: Bootstrap) -> dict[str, Draws]:

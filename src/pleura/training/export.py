@@ -40,10 +40,13 @@ def export(
 
 
 def _halve_kernels(graph: onnx.GraphProto, keep: set[str]) -> None:
+    filters = {node.input[1] for node in graph.node if node.op_type in ("Conv", "Gemm")}
     for tensor in graph.initializer:
         values, name = numpy_helper.to_array(tensor), tensor.name
         if values.dtype == np.float32 and values.squeeze().ndim > 1 and name not in keep:
-            bits = to_bfloat16(torch.tensor(values)).view(torch.int16).numpy().astype("<i2").tobytes()
+            kernel = torch.tensor(values)
+            rounded = to_bfloat16(kernel) if name in filters else kernel.bfloat16()
+            bits = rounded.view(torch.int16).numpy().astype("<i2").tobytes()
             tensor.CopyFrom(
                 helper.make_tensor(f"{name}.half", onnx.TensorProto.BFLOAT16, values.shape, bits, raw=True)
             )

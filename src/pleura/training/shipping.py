@@ -16,6 +16,7 @@ from pleura.evaluation.metrics import mean_auroc
 from pleura.imaging.canvas import Pixels
 from pleura.inference.decisions import Calibration, Floats
 from pleura.networks.classifier import Classifier
+from pleura.networks.winograd import with_winograd
 from pleura.parallel import thread_map
 from pleura.progress import say, track
 from pleura.recipes.neural import NeuralRecipe
@@ -48,24 +49,24 @@ def ship(network: Classifier, validation: Films, patients: Rows, recipe: NeuralR
     with torch.no_grad():
         reference = _logits((network(torch.tensor(one)) for one in _inputs(sample)), "Checking", len(sample))
 
+    exclusive, quick = validation.manifest.exclusive, with_winograd(network)
     for halve in (True, False):
-        graph = export(network, (1, 1, size, size), network.head.outputs, halve=halve)
+        graph = export(quick, (1, 1, size, size), network.head.outputs, halve=halve)
         full = _engine_logits(graph, FULL_PRECISION, validation)
-        calibration = calibrate(
-            full, labels, patients, exclusive=validation.manifest.exclusive, threshold=recipe.threshold
-        )
-        logits = {name: _engine_logits(graph, name, sample) for name in reduced_precisions()}
-        checks = {
-            name: agreement(values, reference, sample, calibration, recipe.tolerance)
-            for name, values in {FULL_PRECISION: full[checked], **logits}.items()
-        }
+        calibration = calibrate(full, labels, patients, exclusive=exclusive, threshold=recipe.threshold)
+        checks = {FULL_PRECISION: agreement(full[checked], reference, sample, calibration, recipe.tolerance)}
         if checks[FULL_PRECISION]["passed"]:
-            for name, check in checks.items():
-                if not check["passed"]:
-                    gap = check["probability_gap"]
-                    say(f"It will not predict in {name}, which moves probabilities by up to {gap:.3f}")
-            return Shipped(graph, calibration, checks)
-    raise PleuraError(f"The exported network disagrees with the trained one: {checks[FULL_PRECISION]}")
+            break
+    else:
+        raise PleuraError(f"The exported network disagrees with the trained one: {checks[FULL_PRECISION]}")
+
+    for name in reduced_precisions():
+        logits = _engine_logits(graph, name, sample)
+        check = checks[name] = agreement(logits, reference, sample, calibration, recipe.tolerance)
+        if not check["passed"]:
+            gaps = f"probabilities by up to {check['probability_gap']:.3f}, AUROC by {check['auroc_gap']:.4f}"
+            say(f"It will not predict in {name}, which moves {gaps}")
+    return Shipped(graph, calibration, checks)
 
 
 def agreement(
