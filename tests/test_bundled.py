@@ -118,8 +118,8 @@ def test_other_hospitals_films_pass(model, real_data, source):
     assert np.mean([model.guard.check(canvas) == (None, POSES[0]) for canvas in canvases]) >= 0.98
 
 
-def test_a_ct_series_is_one_refused_result(model, real_data):
-    [result] = model.predict(real_data / "ct-series")
+def test_chest_xray_refuses_a_ct_series_as_one_result(real_data):
+    [result] = pleura.load("chest-xray").predict(real_data / "ct-series")
     assert result.status == "refused"
     assert "volume" in result.reason
 
@@ -140,3 +140,16 @@ def test_boxes_drawn_at_another_size_are_not_scored(model, film, tmp_path):
     (tmp_path / "labels.csv").write_text("path,label,x,y,width,height\na.png,Mass,1500,800,200,200\n")
     metrics = pleura.evaluate(model, tmp_path, out=tmp_path / "out").metrics
     assert (metrics["boxes_outside"], "boxes" in metrics) == (1, False)
+
+
+def test_a_film_whose_pixels_are_not_square_scores_as_it_does_with_square_ones(model, sample):
+    film = pleura.read(sample("RG1_UNCR.dcm")).pixels[:1954]
+    halved = cv2.resize(film, None, fx=1, fy=0.5, interpolation=cv2.INTER_AREA)
+    images = [(film, (0.2, 0.2)), (halved, (0.4, 0.2)), (np.rot90(halved), (0.2, 0.4))]
+    square, flat, turned = model.predict(pleura.Image(pixels, spacing=spacing) for pixels, spacing in images)
+    for result in (flat, turned):
+        assert [f.probability for f in result.findings] == pytest.approx(
+            [f.probability for f in square.findings], abs=0.02
+        )
+    x, y, width, height = square["Mass"].boxes[0][:4]
+    assert flat["Mass"].boxes[0][:4] == pytest.approx((x, y / 2, width, height / 2), abs=20)

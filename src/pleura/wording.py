@@ -3,6 +3,8 @@
 from typing import Any
 
 NOTICE = "Research software, not a medical device."
+LARGELY = 0.75  # the mean AUROC from which a cue largely gives the labels away
+FEW_PATIENTS = 10
 LEADS = ("auroc", "balanced_accuracy")  # the figures in which a model's lead over other methods is shown
 
 
@@ -11,7 +13,7 @@ def count(number: int, noun: str) -> str:
 
 
 def figure(value: float | None, digits: int = 3) -> str:
-    return "-" if value is None else f"{value:.{digits}f}"
+    return "-" if value is None else f"{value:z.{digits}f}"
 
 
 def interval(estimate: dict[str, Any], digits: int = 2) -> str:
@@ -55,6 +57,29 @@ def verdicts(comparison: dict[str, Any]) -> list[str]:
     return [f"In AUROC the model is {verdict}: {'; '.join(names)}." for verdict, names in rivals.items()]
 
 
+def shortcut_warning(card: dict[str, Any]) -> str | None:
+    """For a model whose test labels could largely be told without seeing the lungs."""
+    cues = [one["cue"] for one in card["shortcuts"] if one["above_chance"] and one["auroc"] >= LARGELY]
+    if not cues:
+        return None
+    return (
+        f"In this model's data, the labels can largely be told from {' or '.join(cues)} alone. "
+        "It may have learned that in place of the disease, and then fails on images from elsewhere."
+    )
+
+
+def few_patients(metrics: dict[str, Any]) -> str | None:
+    """For classes whose many images are of very few patients."""
+    few = [
+        f"{name} ({figures['positives']:,} images of {figures['patients']})"
+        for name, figures in metrics["classes"].items()
+        if figures["patients"] < min(FEW_PATIENTS, figures["positives"] / 3)
+    ]
+    if not few:
+        return None
+    return f"These classes' figures and intervals rest on very few patients or groups: {', '.join(few)}."
+
+
 def population(metrics: dict[str, Any]) -> list[str]:
     """Sentences on whom an evaluation's figures are of, and whom they leave out."""
     unit = "patient" if metrics["patient_ids"] else "group"
@@ -80,8 +105,10 @@ def population(metrics: dict[str, Any]) -> list[str]:
         sentences.append(
             f"Boxes are not scored: {outside:,} lie outside their image. Give them in the file's pixels."
         )
-    if metrics["patients"] < 10:
+    if metrics["patients"] < FEW_PATIENTS:
         sentences.append(f"With {count(metrics['patients'], unit)}, the intervals are far too narrow.")
+    elif few := few_patients(metrics):
+        sentences.append(few)
     if unmatched := metrics["unmatched_classes"]:
         sentences.append(f"Classes of the data that the model lacks: {', '.join(unmatched)}.")
     return sentences

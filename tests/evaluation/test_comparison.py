@@ -7,7 +7,7 @@ from sklearn import metrics as reference
 from pleura.evaluation.comparison import subgroups, summarise
 from pleura.evaluation.metrics import Scores, running_figures
 from pleura.inference.decisions import activate
-from pleura.wording import verdicts
+from pleura.wording import few_patients, shortcut_warning, verdicts
 
 TRUTH, PATIENTS = np.arange(300) % 3, np.arange(300) // 2
 LABELS = np.eye(3, dtype=np.float32)[TRUTH]
@@ -80,3 +80,27 @@ def test_the_training_curves_figures_equal_those_of_scikit_learn():
             "accuracy": reference.accuracy_score(TRUTH, called),
         }
     )
+
+
+def test_a_method_that_assesses_no_class_has_no_accuracy():
+    silent = replace(scores(2), reliable=[False] * 3, positive=np.zeros((300, 3), bool))
+    rival = summarise(scores(2), PATIENTS, {"silent": silent})["comparison"]["rivals"]["silent"]
+    assert (rival["lead"]["auroc"]["value"], rival["balanced_accuracy"]["value"]) == (0, None)
+
+
+def test_a_class_of_many_images_but_few_patients_is_named():
+    assert few_patients(summarise(scores(2), PATIENTS, {})) is None
+    clumped = np.where(TRUTH == 1, 1000 + PATIENTS % 2, PATIENTS)
+    assert few_patients(summarise(scores(2), clumped, {})).endswith(": b (100 images of 2).")
+
+
+def test_only_a_strong_and_sure_shortcut_is_warned_of():
+    found = [
+        ("source", 0.9, True),
+        ("the border", 0.8, True),
+        ("view", 0.9, False),
+        ("image size", 0.65, True),
+    ]
+    shortcuts = [dict(zip(("cue", "auroc", "above_chance"), one, strict=True)) for one in found]
+    assert "from source or the border alone" in shortcut_warning({"shortcuts": shortcuts})
+    assert shortcut_warning({"shortcuts": shortcuts[2:]}) is None

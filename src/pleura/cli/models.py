@@ -35,7 +35,7 @@ def models(
             terminal.print("\nNodule or not, on single patches:")
             _print_test(card, "block")
             terminal.print("Benign or malignant, on crops around known nodules:")
-        _print_test(card.get("malignancy", card), "patient")
+        _print_test(card.get("malignancy", card), "patient" if card.get("patient_ids", True) else "group")
         terminal.print("Limits", *(f"- {limit}" for limit in [*card["limits"], NOTICE]), sep="\n")
 
 

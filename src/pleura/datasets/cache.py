@@ -23,10 +23,11 @@ from pleura.preprocessing.chain import Preprocessing
 from pleura.progress import track
 from pleura.storage import cache_folder
 
-DECODING_VERSION = 1  # raise it when a reader or the preprocessing gives other pixels
+DECODING_VERSION = 2  # raise it when a reader or the preprocessing gives other pixels
 IMAGES_A_COMMIT = 256
 SCHEMA = """CREATE TABLE IF NOT EXISTS canvases (
-    path BLOB PRIMARY KEY, stamp TEXT, width INT, height INT, digest TEXT, modality TEXT, pixels BLOB)"""
+    path BLOB PRIMARY KEY, stamp TEXT, digest TEXT,
+    width INT, height INT, modality TEXT, aspect REAL, pixels BLOB)"""
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,11 @@ class Films:
         return np.stack([planes[-1] for planes, *_ in self._stored(rows)])
 
     def _stored(self, rows: Iterable[int] | None) -> Iterator[tuple[Any, ...]]:
-        """Each row's planes of pixels, width, height and modality."""
+        """Each row's planes of pixels, and the other fields of its canvas."""
         side = self.preprocessing.side
         with connected(self.database) as database:
             for row in range(len(self)) if rows is None else rows:
-                query = "SELECT pixels, width, height, modality FROM canvases WHERE path = ?"
+                query = "SELECT pixels, width, height, modality, aspect FROM canvases WHERE path = ?"
                 [(pixels, *rest)] = database.execute(query, [os.fsencode(self.manifest.paths[row])])
                 yield np.frombuffer(pixels, np.uint8).reshape(-1, side, side), *rest
 
@@ -119,13 +120,14 @@ def _refresh(database: sqlite3.Connection, paths: Strings, preprocessing: Prepro
             return None
         pixels = canvas.pixels.tobytes()
         planes = pixels + (preprocessing.enhance(canvas).tobytes() if preprocessing.enhances else b"")
-        return os.fsencode(path), stamp, canvas.width, canvas.height, _digest(pixels), canvas.modality, planes
+        facts = canvas.width, canvas.height, canvas.modality, canvas.aspect
+        return os.fsencode(path), stamp, _digest(pixels), *facts, planes
 
     stale = [path for path in dict.fromkeys(paths) if not is_fresh(path)]
     records = filter(None, track(thread_map(record, stale), "Decoding", len(stale)))
     while batch := list(islice(records, IMAGES_A_COMMIT)):
         with database:
-            database.executemany("INSERT OR REPLACE INTO canvases VALUES (?, ?, ?, ?, ?, ?, ?)", batch)
+            database.executemany("INSERT OR REPLACE INTO canvases VALUES (?, ?, ?, ?, ?, ?, ?, ?)", batch)
     return {path: failures[path] for path in stale if path in failures}
 
 

@@ -15,7 +15,13 @@ MOST_SUBGROUPS = 30  # of one kind; the largest are taken
 
 def summarise(scores: Scores, groups: Rows, rivals: Mapping[str, Scores]) -> dict[str, Any]:
     bootstrap = Bootstrap(groups)
-    figures = {"images": len(groups), "patients": len(set(groups)), **class_metrics(scores, bootstrap)}
+    figures: dict[str, Any] = {
+        "images": len(groups),
+        "patients": len(set(groups)),
+        **class_metrics(scores, bootstrap),
+    }
+    for own, labels in zip(figures["classes"].values(), scores.labels.T, strict=True):
+        own["patients"] = len(set(groups[labels == 1]))
     if scores.exclusive and any(scores.reliable):
         figures["one_label"] = one_label_metrics(scores, bootstrap)
     if rivals:
@@ -80,7 +86,10 @@ def _headline(scores: Scores, sought: int | None, bootstrap: Bootstrap) -> dict[
     if scores.exclusive:
         whole = one_label_draws(scores, bootstrap)
         figures |= {metric: whole[metric] for metric in ("accuracy", "balanced_accuracy")}
-    return figures
+    # A method that assesses no class calls none: it is not always wrong.
+    return {
+        key: draws if key == "auroc" or any(scores.reliable) else undefined for key, draws in figures.items()
+    }
 
 
 def _estimates(draws: dict[str, Draws]) -> dict[str, Any]:

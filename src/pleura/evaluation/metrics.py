@@ -132,7 +132,7 @@ def one_label_metrics(scores: Scores, bootstrap: Bootstrap) -> dict[str, Any]:
     """For one class an image: accuracy, loss, and the confusion matrix, whose last column is for no call."""
     draws, true = one_label_draws(scores, bootstrap), scores.labels == 1
     confusion = draws.pop("confusion")[..., 0].astype(int).tolist()
-    surprise = -(np.log(scores.probabilities) * true).sum(axis=1)
+    surprise = -np.log(np.where(true, scores.probabilities, 1)).sum(axis=1)
     draws["loss"] = ratio(bootstrap.sums(surprise)[0], bootstrap.sums(true.any(axis=1))[0])
     return {**{name: estimate(values)._asdict() for name, values in draws.items()}, "confusion": confusion}
 

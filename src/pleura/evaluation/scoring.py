@@ -71,7 +71,7 @@ def measure(
 
     def score(numbered: tuple[int, Canvas]) -> _Scored:
         row, canvas = numbered
-        verdict = model.guard.check(canvas)
+        verdict = model.verdict(manifest.paths[row], canvas)
         reading = model.reading(manifest.paths[row], canvas, verdict.pose)
         every = model.findings(reading, boxes=None)
         findings = [every[index] for index in shared]

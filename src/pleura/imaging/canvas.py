@@ -25,11 +25,13 @@ class Canvas:
     width: int
     height: int
     modality: str | None = None
+    aspect: float = 1
+    """The height of the file's pixels over their width. The canvas's own are square."""
 
     @property
     def film(self) -> Pixels:
         """The pixels without their padding."""
-        return self.pixels[placement(self.width, self.height, len(self.pixels))]
+        return self.pixels[placement(self.width, self.height * self.aspect, len(self.pixels))]
 
 
 def resize(pixels: NDArray[Any], width: int, height: int) -> NDArray[Any]:
@@ -45,10 +47,10 @@ def stretch(pixels: NDArray[Any]) -> Pixels:
     return stretched
 
 
-def placement(width: int, height: int, side: int) -> tuple[slice, slice]:
+def placement(width: float, height: float, side: int) -> tuple[slice, slice]:
     """The rows and columns of a canvas that the image covers."""
 
-    def centred(length: int) -> slice:
+    def centred(length: float) -> slice:
         padding = min(round((side - length * side / max(width, height)) / 2), (side - 1) // 2)
         return slice(padding, side - padding)
 

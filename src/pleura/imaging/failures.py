@@ -1,5 +1,6 @@
 """Whatever a decoder raises, as an error that names the file and the cause."""
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,5 +24,5 @@ def cause_of(error: BaseException, kind: str) -> str:
         return "too large for the memory that is free"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
-    detail = " ".join(str(error).split())[:160] or type(error).__name__
+    detail = textwrap.shorten(str(error), 160, placeholder=" ...") or type(error).__name__
     return f"damaged or truncated {kind} ({detail})"

@@ -43,6 +43,12 @@ class Image:
     def height(self) -> int:
         return int(self.pixels.shape[0])
 
+    @property
+    def aspect(self) -> float:
+        """A pixel's height over its width; 1 where they differ by under 2%, or absurdly."""
+        ratio = self.spacing[0] / self.spacing[1] if self.spacing else 1
+        return ratio if 1.02 < max(ratio, 1 / ratio) <= 10 else 1
+
 
 @dataclass(frozen=True)
 class Volume:

@@ -32,8 +32,9 @@ class Pose(NamedTuple):
         if self.negative:
             canvas = replace(canvas, pixels=canvas.pixels.copy())
             np.invert(canvas.film, out=canvas.film)  # the padding stays black
-        width, height = (canvas.height, canvas.width) if self.turns % 2 else (canvas.width, canvas.height)
-        return replace(canvas, pixels=np.rot90(canvas.pixels, -self.turns), width=width, height=height)
+        if self.turns % 2:
+            canvas = replace(canvas, width=canvas.height, height=canvas.width, aspect=1 / canvas.aspect)
+        return replace(canvas, pixels=np.rot90(canvas.pixels, -self.turns))
 
     def __str__(self) -> str:
         lie = ["", "sideways", "upside down", "sideways"][self.turns]

@@ -101,7 +101,7 @@ class Model:
 
     def examine_image(self, path: str, image: Image, boxes: Boxes | None, force: bool) -> Result:
         canvas = self.file.preprocessing(image)
-        verdict = self.guard.check(canvas)
+        verdict = self.verdict(image, canvas)
         if verdict.refusal and not force:
             return Result(path, "refused", self.name, image.width, image.height, reason=verdict.refusal)
         reading = self.reading(image, canvas, Pose() if force else verdict.pose)
@@ -119,13 +119,17 @@ class Model:
             return Result(path, "refused", self.name, reason=f"This is a volume. {refusal}")
         return examine_slices(self, path, volume, boxes, force)
 
+    def verdict(self, source: Source, canvas: Canvas) -> Verdict:
+        """Whether the image is one for this model, and how it lies."""
+        return self.guard.check(canvas)
+
     def reading(self, source: Source, canvas: Canvas, pose: Pose) -> Reading:
         """Score an image that lies in the given pose. `source` is for kinds that need more than a canvas."""
         preprocessing = self.file.preprocessing
         pixels = preprocessing.network_input(preprocessing.enhance(pose.undo(canvas)))
         [logits], [maps], *further = self._engine(pixels[None, None])
         maps = np.ascontiguousarray(np.rot90(maps, pose.turns, axes=(1, 2)))
-        view = preprocessing.field_of_view(canvas.width, canvas.height)
+        view = preprocessing.field_of_view(canvas.width, canvas.height, canvas.aspect)
         heatmaps = [HeatMap(values, view, canvas.width, canvas.height) for values in maps]
         return Reading(logits, heatmaps, self._similar(further))
 

@@ -11,13 +11,13 @@ from pleura.engine import workers
 from pleura.imaging.image import Volume
 from pleura.inference.decisions import Floats
 from pleura.inference.guard import Pose
-from pleura.inference.heatmaps import Box
+from pleura.inference.heatmaps import TIGHT, Box
 from pleura.inference.results import Result, SliceBox
 from pleura.parallel import thread_map
 from pleura.progress import track
 
 if TYPE_CHECKING:
-    from pleura.inference.model import Boxes, Model, Reading
+    from pleura.inference.model import TIGHT, Boxes, Model, Reading
 
 SLAB_MM = 10  # scores are averaged over this length, so that one odd slice decides nothing
 LEAST_SHARE_KNOWN = 0.1
@@ -27,7 +27,7 @@ def examine_slices(model: "Model", path: str, volume: Volume, boxes: "Boxes", fo
     def read(index: int) -> "Reading | None":
         image = volume.slice(index)
         canvas = model.file.preprocessing(image)
-        verdict = model.guard.check(canvas)
+        verdict = model.verdict(image, canvas)
         if verdict.refusal and not force:
             return None
         return model.reading(image, canvas, Pose() if force else verdict.pose)
@@ -37,7 +37,7 @@ def examine_slices(model: "Model", path: str, volume: Volume, boxes: "Boxes", fo
     readings = {index: reading for index, reading in enumerate(every) if reading}
     result = Result(path, "refused", model.name, volume.width, volume.height, slices=count)
     if len(readings) < LEAST_SHARE_KNOWN * count:
-        reason = f"Only {len(readings)} of the volume's {count} slices look like the model's training images."
+        reason = f"Too few slices look like the model's training images: {len(readings)} of {count}."
         return replace(result, reason=reason)
 
     indices, logits = list(readings), np.array([reading.logits for reading in readings.values()], float)
@@ -53,7 +53,11 @@ def examine_slices(model: "Model", path: str, volume: Volume, boxes: "Boxes", fo
     findings = [
         replace(
             finding,
-            boxes=[_on_slice(box, volume, key) for box in finding.boxes if isinstance(box, Box)],
+            boxes=[
+                _on_slice(box, volume, key)
+                for box in finding.boxes
+                if isinstance(box, Box) and box.level == TIGHT
+            ],
             slice=key,
             slice_probabilities=list(map(dict(zip(indices, own.tolist(), strict=True)).get, range(count))),
         )
@@ -61,8 +65,8 @@ def examine_slices(model: "Model", path: str, volume: Volume, boxes: "Boxes", fo
     ]
     outlines = [line._replace(slice=key) for key in sorted(set(keys)) for line in readings[key].outlines]
     note = (
-        f"{len(readings)} of {count} slices were scored. The model was calibrated on single images, "
-        "so it calls disease in a whole series more readily than its figures say."
+        f"{len(readings)} of {count} slices were scored. The model's figures are of single images from "
+        "its own data. On a whole series, or another scanner, it may call disease far more readily."
     )
     return replace(result, status="ok", findings=findings, outlines=outlines, note=note)
 

@@ -7,6 +7,7 @@ from torch.nn import functional
 from pleura.progress import track
 
 PAIRS_AT_ONCE = 2**22
+TIED = 1e-4  # where all are as near as this, rounding would choose the neighbours, so they fade
 
 
 class Graph(nn.Module):
@@ -43,4 +44,4 @@ def nearest(similarities: torch.Tensor, count: int) -> tuple[torch.Tensor, torch
     """
     values, columns = similarities.topk(count + 1)
     lead = values[:, :-1] - values[:, -1:]
-    return columns[:, :-1], values[:, :-1], lead / (lead.sum(1, keepdim=True) + 1e-6)
+    return columns[:, :-1], values[:, :-1], lead / (lead.sum(1, keepdim=True) + TIED)

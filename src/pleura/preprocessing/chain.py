@@ -35,13 +35,13 @@ class Preprocessing:
         return self.size + 2 * self.margin
 
     def __call__(self, image: Image) -> Canvas:
-        rows, columns = placement(image.width, image.height, self.side)
+        rows, columns = placement(image.width, image.height * image.aspect, self.side)
         film = resize(image.pixels, columns.stop - columns.start, rows.stop - rows.start)
         if self.remove_text:  # before the stretch, so that a white marker does not set the range
             film = erase(film, find_text(image.pixels))
         pixels = np.zeros((self.side, self.side), np.uint8)
         pixels[rows, columns] = stretch(film)
-        return Canvas(pixels, image.width, image.height, image.modality)
+        return Canvas(pixels, image.width, image.height, image.modality, image.aspect)
 
     @property
     def enhances(self) -> bool:
@@ -66,9 +66,9 @@ class Preprocessing:
         middle = slice(self.margin, self.margin + self.size)
         return pixels[..., middle, middle]
 
-    def field_of_view(self, width: int, height: int) -> Rect:
+    def field_of_view(self, width: int, height: int, aspect: float = 1) -> Rect:
         """The square that the network sees, in the pixels of a file of this size. Padding lies outside it."""
-        rows, columns = placement(width, height, self.side)
+        rows, columns = placement(width, height * aspect, self.side)
         across, down = width / (columns.stop - columns.start), height / (rows.stop - rows.start)
         x, y = self.margin - columns.start, self.margin - rows.start
         return Rect(x * across, y * down, self.size * across, self.size * down)

@@ -43,9 +43,12 @@ class Recipe(BaseModel):
         try:
             recipe = cls(**{**(cls.published if as_published else {}), **settings})
         except ValidationError as error:
-            problem = error.errors()[0]
-            setting = "".join(f"{key}={problem['input']}: " for key in problem["loc"][:1])
-            raise PleuraError(f"Wrong setting. {setting}{problem['msg']}") from None
+            problems: dict[str, list[str]] = {}
+            for problem in error.errors():
+                setting = "".join(f"{key}={problem['input']}: " for key in problem["loc"][:1])
+                problems.setdefault(setting, []).append(problem["msg"].removeprefix("Value error, "))
+            told = (setting + "; or: ".join(messages) for setting, messages in problems.items())
+            raise PleuraError(f"Wrong setting. {'. '.join(told)}") from None
         implied = {
             key: value for key, value in recipe.implied().items() if key not in recipe.model_fields_set
         }

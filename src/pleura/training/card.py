@@ -22,6 +22,7 @@ def describe_training(
         "recipe": recipe.name,
         "settings": {key: Path(value).name if key == "weights" else value for key, value in recipe},
         "data": manifest.name,
+        "patient_ids": manifest.has_patient_ids,
         "credit": manifest.credit,
         "split": {
             part: {
@@ -56,8 +57,10 @@ def figures(metrics: dict[str, Any]) -> dict[str, Any]:
 
 
 def _limits(manifest: Manifest, images: int, fitted: Fitted) -> list[str]:
+    sources = len(set(manifest.details.get("source", [])))
+    origin = f"{sources} sources" if sources > 1 else "one data set"
     limits = [
-        f"It learned from {images:,} images of one data set. Its figures, probabilities and thresholds hold "
+        f"It learned from {images:,} images of {origin}. Its figures, probabilities and thresholds hold "
         "for patients like those; other hospitals, ages, views and prevalences need their own evaluation.",
         "It knows only its own classes. A negative result does not mean that the image is normal.",
         *fitted.card.get("limits", []),

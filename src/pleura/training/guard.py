@@ -11,10 +11,10 @@ from pleura.datasets.cache import Films
 from pleura.imaging.canvas import Canvas
 from pleura.inference.guard import JUNK, POSES, SCANNERS, THUMBNAIL_SIDE, Guard, GuardRules, thumbnail
 from pleura.networks.guard import GuardNet
-from pleura.progress import track
 from pleura.training.export import export
 from pleura.training.guard_images import lesson
 from pleura.training.hardware import fastest_layout, mixed_precision
+from pleura.training.steps import train_steps
 
 SAMPLE = 4096
 FEWEST_STEPS, MOST_STEPS = 150, 2500  # between them, a step for each training image
@@ -57,19 +57,14 @@ def _modalities(films: Films) -> list[str]:
 def _fit(thumbnails: torch.Tensor, device: torch.device) -> GuardNet:
     network = GuardNet().to(device, memory_format=fastest_layout(device))  # type: ignore[call-overload]
     steps = min(max(len(thumbnails), FEWEST_STEPS), MOST_STEPS)
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=steps, pct_start=0.15)
     poses = torch.arange(len(POSES)).repeat_interleave(REAL_A_STEP // len(POSES))
     targets = torch.cat([poses, torch.full((JUNK_A_STEP,), JUNK)]).to(device)
-    for _ in track(range(steps), "Input guard", steps):
+
+    def loss(_: int) -> torch.Tensor:
         real, spare = (thumbnails[torch.randint(len(thumbnails), (n,))] for n in (REAL_A_STEP, JUNK_A_STEP))
-        images = lesson(real, spare)
+        images = lesson(real, spare).to(device, memory_format=fastest_layout(device))
         with mixed_precision(device):
-            loss = functional.nll_loss(
-                network(images.to(device, memory_format=fastest_layout(device))), targets
-            )
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
+            return functional.nll_loss(network(images), targets)
+
+    train_steps(network, loss, steps, "Input guard", lr=4e-3)
     return network  # type: ignore[no-any-return]

@@ -31,6 +31,7 @@ from pleura.training.fitting import Fitted, Part, Task
 from pleura.training.guard import train_guard
 from pleura.training.hardware import pick_device
 from pleura.training.rivals import rival_scores
+from pleura.wording import few_patients
 
 FEWEST_IMAGES = 20
 FITTERS = {"network": "neural", "graph": "graph", "lesion": "lesions"}  # the module for each kind of model
@@ -114,6 +115,7 @@ def train(
         validation=figures(validated.metrics),
         test=figures(tested.metrics),
     )
+    file.card["limits"] += filter(None, [few_patients(tested.metrics)])
     file.save(folder / "model.pleura")
     _write_split(folder / "split.csv", manifest, splits, groups)
     tested.metrics.update(shortcuts=file.card["shortcuts"], audit=[one._asdict() for one in audit.findings])

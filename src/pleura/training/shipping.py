@@ -26,6 +26,7 @@ from pleura.training.export import export
 MOST_AUROC_GAP = 0.002
 HEADROOM = 0.75  # the limits must hold on other films too, and more films show a larger worst gap
 CHECKED_FILMS = 1024
+ROUNDING = 0.01  # of the largest logit
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,17 @@ def ship(network: Classifier, validation: Films, patients: Rows, recipe: NeuralR
         full = _engine_logits(graph, FULL_PRECISION, validation)
         calibration = calibrate(full, labels, patients, exclusive=exclusive, threshold=recipe.threshold)
         checks = {FULL_PRECISION: agreement(full[checked], reference, sample, calibration, recipe.tolerance)}
-        if checks[FULL_PRECISION]["passed"]:
+        gap = np.abs(full[checked] - reference).max()
+        # Where a network has learned little, float32's own rounding can reorder its nearly equal scores.
+        if checks[FULL_PRECISION]["passed"] or (
+            not halve and gap <= ROUNDING * max(np.abs(reference).max(), 1)
+        ):
             break
     else:
-        raise PleuraError(f"The exported network disagrees with the trained one: {checks[FULL_PRECISION]}")
+        raise PleuraError(
+            f"The exported network's logits differ from the trained one's by up to {gap:.3g}, so no model "
+            "was written. The backbone may have a layer that does not export; try another."
+        )
 
     for name in reduced_precisions():
         logits = _engine_logits(graph, name, sample)

@@ -10,6 +10,7 @@ from pleura.datasets.cache import Films
 from pleura.datasets.checks.cues import cues, one_hot, origins
 from pleura.datasets.manifest import Manifest, Rows
 from pleura.datasets.splits import leak_groups
+from pleura.wording import LARGELY
 
 Floats = NDArray[np.floating[Any]]
 
@@ -131,10 +132,12 @@ def _judged(
         balanced_accuracy, chance = float(np.mean(recalls)), 1 / len(recalls)
         figures += f"; balanced accuracy {balanced_accuracy:.0%} against {chance:.0%}"
     summary = f"{cue.capitalize()} alone is not clearly better than guessing ({figures})."
+    if auroc >= LARGELY:
+        summary = f"{cue.capitalize()} alone may give away the labels ({figures}); too few patients to tell."
     if clear:
         clear.sort(key=lambda name: -by_class[name])
         named = ", ".join(f"{name} {by_class[name]:.2f}" for name in clear[:CLASSES_NAMED])
-        verb = "largely gives away" if auroc >= 0.75 else "partly gives away"
+        verb = "largely gives away" if auroc >= LARGELY else "partly gives away"
         summary = f"{cue.capitalize()} alone {verb} the labels ({figures}), above all {named}."
     return Shortcut(cue, auroc, by_class, balanced_accuracy, chance, bool(clear), summary)
 
