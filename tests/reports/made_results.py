@@ -16,6 +16,7 @@ CARD = {
     "created": "2027-01-01",
     "data": "a ball",
     "credit": "",
+    "shortcuts": [],
     "limits": ["Balls only."],
     "split": {part: {"images": 1} for part in ("train", "val", "test")},
     "test": {"images": 1, "classes": {}},
@@ -70,7 +71,7 @@ def nodule_result(path="scan", outlines=()):
 
 
 def sliced_result(path="scan"):
-    boxes = [ball_box(malignancy=None), ball_box(0.5, None)._replace(x=0, width=60)]  # tight, and wide
+    boxes = [ball_box(malignancy=None)]
     shares = [None, *[0.1] * 7, 0.8, 0.4, 0.1, 0.1]
     findings = [
         finding("normal", 0.2, slice=1, slice_probabilities=[share and 1 - share for share in shares]),

@@ -251,6 +251,8 @@ def test_inputs_without_a_study_are_named_and_the_rest_is_done(tmp_path):
         "No DICOM objects for stripped: the source has no StudyInstanceUID to refer to.",
         "No DICOM objects for private: the source's SOP class is no standard image class (1.2.3.4.5).",
     ]
+    left_out = (tmp_path / "dicom" / "left-out.txt").read_text().splitlines()
+    assert [line.split(":")[0] for line in left_out] == ["a.png", "array", "stripped", "private"]
     names = sorted(path.name for path in tmp_path.glob("dicom/*.dcm"))
     assert names == ["00005-whole-00-report.dcm", "00005-whole-01-Effusion.dcm"]
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import SimpleITK
 from imaging.made_files import FILM_12, SCAN, save_dicom, save_series
-from web.served import SMALL_MODEL, film, form, tree
+from web.served import SMALL_MODEL, added, film, form, tree
 
 from pleura.web import schema
 
@@ -117,9 +117,31 @@ def test_models_cards_and_health(client):
     assert [name for name, model in models.items() if model["default"]] == ["format-1"]
     assert models["format-1"]["not_assessed"] == ["Rumour"]
     assert client.get("/api/models/format-1").json()["recipe"] == "znet"
-    assert client.get("/api/health").json()["limits"]["request_files"] == 5000
+    assert [client.get(f"/api/models/{name}").json()["name"] for name in models] == list(models)
+    assert client.get("/api/models/auto").json()["picks"] == {"images": "chest-xray", "volumes": "ct-nodule"}
+    assert '"request_files":5000,' in client.get("/api/health").text
+    wrong = client.post("/api/predict", files=form({"a.png": film(1)}), params={"boxes": "some"})
+    assert (wrong.status_code, wrong.json()) == (
+        422,
+        {"detail": "boxes: Input should be 'positive' or 'all'."},
+    )
     by_path = client.post("/api/predict", files=form({"a.png": film(1)}), params={"model": str(SMALL_MODEL)})
     assert by_path.status_code == client.get("/api/models/other").status_code == 404
+
+
+def test_labels_that_are_given_away_bring_a_warning(client, cli, scorer, monkeypatch, tmp_path):
+    [case] = added(client, {"a.png": film(1)})
+    (tmp_path / "a.png").write_bytes(film(1))
+    file = scorer.files["format-1"]
+    for auroc, warned in ((0.55, False), (0.99, True)):
+        monkeypatch.setitem(file.card, "shortcuts", [{"cue": "source", "above_chance": True, "auroc": auroc}])
+        file.save(tmp_path / f"{auroc}.pleura")
+        told = [
+            client.get("/api/models/format-1").json()["warning"],
+            client.get(f"/api/viewer/cases/{case}").json()["warning"],
+            cli("predict", tmp_path / "a.png", "--model", tmp_path / f"{auroc}.pleura")[2],
+        ]
+        assert ["told from source" in " ".join(str(text).split()) for text in told] == [warned] * 3
 
 
 def test_openapi_describes_every_key_of_a_result(client, tmp_path):

@@ -99,7 +99,7 @@ def test_from_a_folder_to_labels_that_train(client, visit, tmp_path):
     expect(page.locator(".reviewed")).to_have_count(2)
     page.reload()
     expect(page.get_by_label("Reject Hole")).to_have_attribute("aria-pressed", "true")
-    page.select_option("#filter", "finding:Spot")
+    page.select_option("#filter", "finding:spot")
     expect(page.locator(".case")).to_have_count(1)
     expect(page.get_by_label("Accept Spot")).to_have_attribute("aria-pressed", "true")
 
@@ -115,6 +115,7 @@ def test_from_a_folder_to_labels_that_train(client, visit, tmp_path):
     page.select_option("#filter", "unscored")
     page.get_by_text("Score it anyway").click()
     expect(page.locator("#findings")).to_contain_text("by force")
+    expect(page.locator(".case:has-text('noise')")).to_contain_text("Refused, scored by force")
     page.select_option("#model", "one-label")
     page.select_option("#filter", "")
     page.click(".case:has-text('icu')")
@@ -203,7 +204,7 @@ def test_a_dropped_scan_is_one_case_whose_slider_jumps_to_nodules(client, visit,
     assert sorted(line["name"] for line in scored(client)) == ["study/ct", "study/film.png"]
 
     def shows(index):
-        expect(page.locator("#slice-number")).to_have_text(f"Slice {index} of 0\N{EN DASH}4")
+        expect(page.locator("#slice-number")).to_have_text(f"Slice {index}")
         expect(page.locator("#readout")).to_contain_text(f": {scan[index, 0, 0]} HU")
 
     page.mouse.move(600, 300)
@@ -212,11 +213,32 @@ def test_a_dropped_scan_is_one_case_whose_slider_jumps_to_nodules(client, visit,
     shows(0)
     page.keyboard.press("ArrowRight")
     shows(1)
+    page.get_by_text("The heat map is on slice 3").click()
+    page.mouse.move(600, 300)
+    shows(3)
+    expect(page.locator("#elsewhere")).to_be_hidden()
+    expect(page.locator("#sides")).to_be_visible()
+    page.keyboard.press("ArrowRight")
     page.get_by_label("Nodule 1").click()
     page.mouse.move(600, 300)
     shows(3)
     page.select_option("#preset", "Soft tissue")
     expect(page.locator("#readout")).to_contain_text("L 40 HU W 400 HU")
+
+
+def test_the_keys_review_the_case_that_was_open_before_the_filter_changed(client, visit):
+    added(client, {"a.png": film(1, "Spot"), "b.png": film(4)})
+    page = visit(client)
+    page.click(".case:has-text('b.png')")
+    expect(page.locator(".finding")).to_have_count(3)
+    page.select_option("#filter", "unreviewed")
+    page.keyboard.press("a")
+    expect(page.locator("#messages")).to_contain_text("Choose a finding first")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("r")
+    expect(page.locator(".case:has(.reviewed)")).to_contain_text("b.png")
+    page.select_option("#filter", "flagged")
+    expect(page.locator("#about")).to_contain_text("a.png")
 
 
 def test_tabs_share_reviews_and_one_that_is_not_saved_says_so(serve, visit):

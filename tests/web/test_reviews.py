@@ -1,35 +1,30 @@
 import io
+import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
+from urllib.parse import unquote
 from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from imaging.made_files import FILM_12, save_dicom
-from web.served import added, film, scored
+import SimpleITK
+from imaging.made_files import FILM_12, SCAN, save_dicom, save_series
+from reports.made_results import ball_scan, finding, save_scan
+from web.served import added, film, scored, tree
 
 from pleura.datasets.loading import load_data
 from pleura.errors import PleuraError
+from pleura.imaging.reader import read_image
+from pleura.inference.results import Result
 from pleura.web.reviews import Review, Reviews
 
-# A file of format 1, which every later release must open.
-FORMAT_1 = """
-CREATE TABLE salt (value BLOB NOT NULL);
-INSERT INTO salt VALUES (x'00');
-CREATE TABLE reviews (
-    image TEXT NOT NULL, key TEXT NOT NULL, name TEXT NOT NULL, patient TEXT NOT NULL, finding TEXT NOT NULL,
-    present INTEGER NOT NULL, rivals TEXT NOT NULL, model TEXT NOT NULL,
-    time TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (image, key)
-);
-INSERT INTO reviews VALUES ('d1', 'spot', 'a.png', 'p1', 'Spot', 1, '["Hole"]', 'm', '2027-01-02 12:00:00');
-PRAGMA application_id = 1347179094;
-PRAGMA user_version = 1;
-"""
+FORMAT_1 = Path(__file__).with_name("reviews-format-1.sqlite")  # which every later release must open
 
 
 def review(client, case, **findings):
-    for finding, present in findings.items():
-        query = {"finding": finding} | ({} if present is None else {"present": present})
+    for name, present in findings.items():
+        query = {"finding": name} | ({} if present is None else {"present": present})
         client.put(f"/api/viewer/cases/{case}/review", params=query).raise_for_status()
 
 
@@ -98,6 +93,110 @@ def test_a_one_label_models_reviews_train_one_label(client, tmp_path):
     }
 
 
+def test_accepting_a_class_of_a_one_label_model_withdraws_the_others(client):
+    use(client, "one-label")
+    [case] = added(client, {"a.png": film(1)})
+    review(client, case, Spot=True, normal=False, Hole=True)
+    assert reviews_of(client, case) == {"Hole": True, "normal": False}
+    findings = client.get(f"/api/viewer/cases/{case}").json()["findings"]
+    assert {found["name"] for found in findings if found["ruledOut"]} == {"Spot", "normal"}
+    assert download(client, "labels.csv")[0] == "path,label a.png,Hole"
+
+
+def download(client, name):
+    """A table's lines, and what the page is to say of it."""
+    answer = client.get(f"/api/viewer/downloads/{name}").raise_for_status()
+    return " ".join(answer.text.split()), unquote(answer.headers["Pleura-Notes"])
+
+
+def unpacked(client, folder):
+    ZipFile(io.BytesIO(client.get("/api/viewer/downloads/training-set.zip").content)).extractall(folder)
+    return load_data(folder)
+
+
+@pytest.fixture
+def plant(client, scorer, monkeypatch):
+    """Gives every scan these findings, each on its slice."""
+
+    def planted(**slices):
+        def examine(path, volume, *_):
+            findings = [finding(name, 0.9, slice=index) for name, index in slices.items()]
+            return Result(path, "ok", "planted", volume.width, volume.height, findings, slices=len(volume.hu))
+
+        monkeypatch.setattr(scorer.model("planted"), "examine_volume", examine)
+        use(client, "planted")
+
+    return planted
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "all-labels.csv", "training-set.zip"])
+@pytest.mark.parametrize("loose", [False, True])
+def test_a_series_reviews_train_as_the_slices_that_were_shown(client, plant, tmp_path, name, loose):
+    plant(nodule=3, Mass=0, malignant=None, normal=1)
+    save_series(tmp_path / "ct", SCAN[::-1], step=(0, 0, -2.5), PatientID="ROE")
+    files = {path.removeprefix("ct/" * loose): content for path, content in tree(tmp_path / "ct").items()}
+    [case] = added(client, files)
+    review(client, case, nodule=True, Mass=True, malignant=False)
+    folder = tmp_path / "saved"
+    manifest = unpacked(client, folder) if name.endswith("zip") else trained_on(client, folder, files, name)
+    assert {
+        read_image(folder / path).hu.tobytes(): row for path, row in labels(manifest, folder).items()
+    } == {
+        SCAN[3].tobytes(): {"nodule": 1},
+        SCAN[0].tobytes(): {"Mass": 1},
+        SCAN[2].tobytes(): {"malignant": 0},
+    }
+    assert len(set(manifest.patients)) == 1
+
+    whole = download(client, "labels.csv")[0]
+    review(client, case, normal=False)  # which says nothing of its most normal slice
+    assert download(client, "labels.csv")[0] == whole
+    assert f"leaves out {'series' if loose else 'ct'}:" in download(client, "labels.csv")[1]
+
+
+@pytest.mark.parametrize("kind", ["nifti", "coronal"])
+def test_a_slice_without_a_file_of_its_own_is_written_out(client, plant, tmp_path, kind):
+    plant(nodule=8, Mass=6)
+    (tmp_path / "ct").mkdir()
+    if kind == "nifti":
+        scan = SimpleITK.GetImageFromArray(ball_scan().hu)
+        scan.SetSpacing(ball_scan().spacing[::-1])
+        SimpleITK.WriteImage(scan, tmp_path / "ct" / "a.nii.gz")
+    else:
+        save_scan(tmp_path / "ct", axes=(1, 0, 2))
+    [case] = added(client, tree(tmp_path / "ct"))
+    review(client, case, nodule=True, Mass=False)
+    assert "no file of yours" in client.get("/api/viewer/downloads/labels.csv").json()["detail"]
+    manifest = unpacked(client, tmp_path / "set")
+    images = [read_image(path) for path in manifest.paths]
+    np.testing.assert_array_equal([image.hu for image in images], ball_scan().hu[[8, 6]])
+    assert images[0].spacing == (0.5, 0.75)
+    assert manifest.patients[0] == manifest.patients[1]
+
+
+def test_the_sample_film_comes_only_with_the_images(client, tmp_path):
+    sent = client.post("/api/viewer/cases", params={"sample": True}, files={"files": ("RG1.png", film(1))})
+    [own] = added(client, {"a.png": film(2)})
+    for case in (*sent.json()["ids"], own):
+        review(client, case, Spot=True)
+    for name in ("labels.csv", "all-labels.csv"):
+        table, notes = download(client, name)
+        assert table == "path,Spot a.png,1"
+        assert "leaves out RG1.png" in notes
+    assert len(unpacked(client, tmp_path).paths) == 2
+
+
+def test_a_class_has_one_spelling_in_every_table(client, plant, tmp_path):
+    plant(spot=1)
+    [earlier] = added(client, {"a.png": film(1)})
+    review(client, earlier, Spot=True)
+    client.delete("/api/viewer/cases")
+    save_series(tmp_path / "ct")
+    review(client, *added(client, tree(tmp_path / "ct")), spot=True)
+    for name in ("labels.csv", "all-labels.csv"):
+        assert download(client, name)[0].startswith("path,patient,Spot ")
+
+
 def test_images_of_one_name_never_take_each_others_labels(client, tmp_path):
     first, second, third = added(client, [("a.png", film(1)), ("a.png", film(2)), ("b.png", film(3))])
     review(client, first, Spot=True)
@@ -106,10 +205,9 @@ def test_images_of_one_name_never_take_each_others_labels(client, tmp_path):
     manifest = trained_on(client, tmp_path, {"a.png": film(1), "b.png": film(3)})
     assert (list(labels(manifest, tmp_path)), len(manifest.skipped)) == (["b.png"], 2)
 
-    ZipFile(io.BytesIO(client.get("/api/viewer/downloads/training-set.zip").content)).extractall(
-        tmp_path / "set"
-    )
-    packed = labels(load_data(tmp_path / "set"), tmp_path)
+    assert "will skip a.png" in download(client, "labels.csv")[1]
+
+    packed = labels(unpacked(client, tmp_path / "set"), tmp_path)
     assert {(tmp_path / path).read_bytes(): found for path, found in packed.items()} == {
         film(1): {"Spot": 1},
         film(2): {"Hole": 1},
@@ -162,8 +260,12 @@ def test_the_files_format_is_checked(tmp_path):
             database.executescript(script)
         return closing(Reviews(tmp_path / "reviews"))
 
-    with opened(FORMAT_1) as reviews:
-        assert reviews.all() == [Review("d1", "a.png", "p1", "Spot", True, ["Hole"], "m")]
+    shutil.copy(FORMAT_1, tmp_path / "reviews")
+    with opened("") as reviews:
+        assert reviews.all() == [
+            Review("d1", "a.png", "p1", "Spot", True, ["Hole"], "m", "a.png", None),
+            Review("d2", "ct", "p2", "nodule", False, [], "n", "ct/7.dcm", 3),
+        ]
     with pytest.raises(PleuraError, match="needs a newer Pleura"):
         opened("PRAGMA user_version = 1000")
     with pytest.raises(PleuraError, match="no file of Pleura's reviews"):

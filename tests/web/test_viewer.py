@@ -62,6 +62,8 @@ def test_the_report_and_dicom_objects_hold_no_path_of_the_server(client, tmp_pat
     added(client, {"ward/a.dcm": source.read_bytes(), "<b>.png": film(1)})
     page = client.get("/api/viewer/downloads/report.html").text
     assert "&lt;b&gt;.png" in page
+    assert "A training case" not in page
+    assert "leaves other patients' images out" in page
     report, dicom = (
         ZipFile(io.BytesIO(client.get(f"/api/viewer/downloads/{name}.zip").content))
         for name in ("report", "dicom")
@@ -70,6 +72,6 @@ def test_the_report_and_dicom_objects_hold_no_path_of_the_server(client, tmp_pat
     objects = [pydicom.dcmread(dicom.open(name)) for name in dicom.namelist() if name.endswith(".dcm")]
     assert [one.StudyInstanceUID for one in objects] == ["1.2.9"] * 2
     assert "SR" in [one.Modality for one in objects]
-    assert "left-out.txt" in dicom.namelist()
+    assert dicom.read("left-out.txt").startswith(b"<b>.png: not a DICOM file")
     contents = [page.encode(), *(one.read(name) for one in (report, dicom) for name in one.namelist())]
     assert not any(bytes(tmp_path_factory.getbasetemp()) in content for content in contents)

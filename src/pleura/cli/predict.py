@@ -12,7 +12,7 @@ import typer
 from pleura.cli.options import FullPrecision
 from pleura.errors import PleuraError
 from pleura.progress import say, track
-from pleura.wording import NOTICE
+from pleura.wording import NOTICE, shortcut_warning
 
 IN_FULL = 5  # for more inputs than this, the terminal table has one line each
 
@@ -60,7 +60,7 @@ def predict(
 
     from pleura.cli.findings import print_brief, print_in_full
     from pleura.inference.loading import load
-    from pleura.inference.model import expand
+    from pleura.inference.model import Model, expand
     from pleura.reports.tables import ResultWriter, csv_writer, jsonl_writer
     from pleura.storage import new_folder
 
@@ -80,20 +80,26 @@ def predict(
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")  # type: ignore[union-attr]
         write = {Format.csv: csv_writer, Format.jsonl: jsonl_writer}[format](sys.stdout)
     statuses: Counter[str] = Counter()
-    not_assessed: dict[str, list[str]] = {}  # by the models that answered
+    answered: dict[str, Model] = {}
+    forcible = False
     for result in track(results, "Predicting", len(sources)):
         write(result)
         sys.stdout.flush()
         statuses[result.status] += 1
+        asked = loaded if result.model == loaded.name else loaded.for_volumes()
         if result.status == "ok":
-            not_assessed[result.model] = [finding.name for finding in result.findings if not finding.reliable]
+            answered[asked.name] = asked
+        elif result.status == "refused":  # a volume of the wrong kind has no size; a search needs its lungs
+            forcible |= result.width is not None and asked.file.kind != "nodules"
 
     say(f"{statuses['ok']:,} scored, {statuses['refused']:,} refused, {statuses['error']:,} unreadable.")
-    for name, classes in not_assessed.items():
-        if classes:
-            say(f"{name if len(not_assessed) > 1 else 'This model'} does not assess {', '.join(classes)}.")
+    for name, one in answered.items():
+        if classes := one.not_assessed:
+            say(f"{name if len(answered) > 1 else 'This model'} does not assess {', '.join(classes)}.")
+        if warning := shortcut_warning(one.card):
+            say(f"{name}: {warning}" if len(answered) > 1 else warning)
     say(NOTICE)
-    if statuses["refused"] and not force:
+    if forcible and not force:
         say("--force scores refused images anyway.")
     if out:
         say(f"Report: {out / 'report.html'}")

@@ -56,14 +56,11 @@ def heat_layer(finding: Finding, longest_side: int) -> NDArray[Any]:
 
 def drawn_boxes(finding: Finding) -> list[Box | SliceBox]:
     """Those that lie with the heat map, less the wide ones, which would hide the picture."""
-
-    def is_drawn(box: Box | SliceBox) -> bool:
-        if isinstance(box, Box):
-            return box.level == TIGHT
-        is_nodule = box.malignancy is not None  # or else its score is its mean heat
-        return box.slice == finding.slice and (is_nodule or box.score > TIGHT / 255)
-
-    return list(filter(is_drawn, finding.boxes))
+    return [
+        box
+        for box in finding.boxes
+        if (box.level == TIGHT if isinstance(box, Box) else box.slice == finding.slice)
+    ]
 
 
 @cache

@@ -5,19 +5,21 @@ import json
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from pleura import __version__
 from pleura.engine import workers
 from pleura.inference.model import Boxes
-from pleura.inference.model_file import bundled_models
+from pleura.inference.model_file import DEFAULT_MODEL, VOLUME_MODEL, bundled_models
 from pleura.web import schema
 from pleura.web.limits import Limits
 from pleura.web.receiving import Receiver
 from pleura.web.scoring import AUTO, Scorer, published
 from pleura.web.uploads import Input
+from pleura.wording import shortcut_warning
 
 NO_MODEL = (404, "There is no such model.")
+WRONG_VALUE = (422, "A parameter has a value that it cannot take.")
 
 
 def api_routes(scorer: Scorer, receiver: Receiver, limits: Limits) -> APIRouter:
@@ -30,6 +32,7 @@ def api_routes(scorer: Scorer, receiver: Receiver, limits: Limits) -> APIRouter:
             (400, "The body is no multipart form of files."),
             NO_MODEL,
             (413, "Too many bytes or files."),
+            WRONG_VALUE,
             (503, "The server is busy."),
         ),
         openapi_extra=schema.FILES,
@@ -72,20 +75,20 @@ def api_routes(scorer: Scorer, receiver: Receiver, limits: Limits) -> APIRouter:
     @routes.get("/models", response_model=list[schema.Model])
     async def models() -> list[dict[str, Any]]:
         """The bundled models and those given at the start. `auto` picks a bundled one for each input."""
-        listed: list[dict[str, Any]] = [{"name": AUTO, "classes": [], "not_assessed": []}]
-        listed += [described(name) for name in scorer.files]
+        listed = map(described, [AUTO, *scorer.files])
         bundled = bundled_models()
         return [
             one | {"default": one["name"] == scorer.default, "bundled": one["name"] in bundled}
             for one in listed
         ]
 
-    @routes.get("/models/{name}", responses=schema.refusals(NO_MODEL))
+    @routes.get("/models/{name}", responses=schema.refusals(NO_MODEL, WRONG_VALUE))
     async def card(name: str) -> dict[str, Any]:
-        """A model's card: what it was made from, how well it does, and its limits."""
-        if name not in scorer.files:
-            raise HTTPException(404, f"There is no such card. There are: {', '.join(scorer.files)}.")
-        return described(name) | scorer.files[name].card
+        """A model's card: what it was made from, how well it does, and its limits. `auto` names its picks."""
+        if scorer.checked(name) == AUTO:
+            return described(name) | {"picks": {"images": DEFAULT_MODEL, "volumes": VOLUME_MODEL}}
+        card = scorer.files[name].card
+        return described(name) | card | {"warning": shortcut_warning(card)}
 
     @routes.get("/health", response_model=schema.Health)
     async def health() -> dict[str, Any]:
@@ -93,6 +96,8 @@ def api_routes(scorer: Scorer, receiver: Receiver, limits: Limits) -> APIRouter:
         return {"status": "ok", "version": __version__, "limits": asdict(limits)}
 
     def described(name: str) -> dict[str, Any]:
+        if name == AUTO:
+            return {"name": AUTO, "classes": [], "not_assessed": []}
         file = scorer.files[name]
         return {
             "name": name,

@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from fastapi import Depends, FastAPI
-from fastapi.responses import FileResponse
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
@@ -50,6 +51,11 @@ def create_app(scorer: Scorer, reviews: Reviews, scratch: Path, access: Access, 
     app.include_router(worklist_routes(worklist, scorer, receiver, reviews))
     app.include_router(picture_routes(worklist))
     app.include_router(download_routes(worklist, scorer, reviews, scratch))
+
+    @app.exception_handler(RequestValidationError)
+    async def wrong_value(_: Request, error: RequestValidationError) -> JSONResponse:
+        causes = (f"{cause['loc'][-1]}: {cause['msg']}." for cause in error.errors())
+        return JSONResponse({"detail": " ".join(causes)}, 422)
 
     @app.get("/", include_in_schema=False)
     async def viewer() -> FileResponse:

@@ -1,40 +1,53 @@
 """Reviews as a table that `pleura train` reads."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pleura.classes import class_key
 from pleura.reports.tables import write_csv
-from pleura.web.reviews import Review
+from pleura.web.reviews import Review, ruled_out
 
 MASKED = "?"  # a blank would count as absent in a table that rejects nothing
 
 
-class Reviewed(NamedTuple):
+class Row(NamedTuple):
     path: str
     image: str
     reviews: list[Review]
 
 
-def write_labels(file: Path, images: Sequence[Reviewed]) -> None:
-    """A row for each image that has a review. The others only tell which names are ambiguous."""
-    owners = Counter(path for path, _ in {(one.path, one.image) for one in images})
-    reviewed = [one for one in images if one.reviews]
-    columns = {"path": [_path(one, ambiguous=owners[one.path] > 1) for one in reviewed]}
-    if any(patients := [one.reviews[-1].patient for one in reviewed]):
+def by_slice(reviews: list[Review]) -> dict[int | None, list[Review]]:
+    """An input's reviews, a row's worth each. Rejecting what is ruled out anyway makes no further row."""
+    implied, rows = ruled_out(reviews), defaultdict(list)
+    for review in reviews:
+        if review.present or class_key(review.finding) not in implied:
+            rows[review.slice].append(review)
+    return rows
+
+
+def spellings(reviews: Iterable[Review]) -> dict[str, str]:
+    """One name for each class's key, whichever model named it."""
+    return {class_key(name): name for name in sorted(_classes(reviews), reverse=True)}
+
+
+def write_labels(file: Path, rows: Sequence[Row], names: dict[str, str], ambiguous: Collection[str]) -> None:
+    """`ambiguous` are the paths that several images have."""
+    columns = {"path": [_path(row, ambiguous=row.path in ambiguous) for row in rows]}
+    if any(patients := [row.reviews[-1].patient for row in rows]):
         columns["patient"] = patients
-    if all(labels := [_one_label(one.reviews) for one in reviewed]):
-        columns["label"] = labels
+    if all(labels := [_one_label(row.reviews) for row in rows]):
+        columns["label"] = [names[class_key(label)] for label in labels]
     else:
-        marks = [_marks(one.reviews) for one in reviewed]
-        names = {class_key(name): name for one in reviewed for name in _classes(one.reviews)}
-        columns |= {names[key]: [row.get(key, MASKED) for row in marks] for key in sorted(names)}
+        marks = [_marks(row.reviews) for row in rows]
+        columns |= {
+            names[key]: [row.get(key, MASKED) for row in marks] for key in sorted(set().union(*marks))
+        }
     write_csv(file, list(columns), zip(*columns.values(), strict=True))
 
 
-def _path(one: Reviewed, *, ambiguous: bool) -> str:
+def _path(one: Row, *, ambiguous: bool) -> str:
     if ambiguous:  # training then lists the row as not found, and never labels the wrong image
         return f"{_path(one, ambiguous=False)} (one of several with this name: {one.image[:8]})"
     return one.path if one.path[0].isalnum() else f"./{one.path}"  # or it could pass for a formula
@@ -50,10 +63,9 @@ def _one_label(reviews: list[Review]) -> str:
 
 
 def _marks(reviews: list[Review]) -> dict[str, str]:
-    """Accepting a class of a one-label model rules out its others."""
-    ruled_out = {class_key(rival): "0" for review in reviews if review.present for rival in review.rivals}
-    return ruled_out | {class_key(review.finding): str(int(review.present)) for review in reviews}
+    stated = {class_key(review.finding): str(int(review.present)) for review in reviews}
+    return dict.fromkeys(ruled_out(reviews), "0") | stated
 
 
-def _classes(reviews: list[Review]) -> list[str]:
+def _classes(reviews: Iterable[Review]) -> list[str]:
     return [name for review in reviews for name in (review.finding, *review.rivals * review.present)]

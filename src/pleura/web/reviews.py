@@ -21,14 +21,14 @@ CREATE TABLE IF NOT EXISTS salt (value BLOB NOT NULL);
 INSERT INTO salt SELECT randomblob(32) WHERE NOT EXISTS (SELECT 1 FROM salt);
 CREATE TABLE IF NOT EXISTS reviews (
     image TEXT NOT NULL, key TEXT NOT NULL, name TEXT NOT NULL, patient TEXT NOT NULL, finding TEXT NOT NULL,
-    present INTEGER NOT NULL, rivals TEXT NOT NULL, model TEXT NOT NULL,
+    present INTEGER NOT NULL, rivals TEXT NOT NULL, model TEXT NOT NULL, file TEXT NOT NULL, slice INTEGER,
     time TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (image, key)
 );
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 """
 HEADER = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-COLUMNS = "image, name, patient, finding, present, rivals, model"
+COLUMNS = "image, name, patient, finding, present, rivals, model, file, slice"
 
 
 class Review(NamedTuple):
@@ -42,6 +42,15 @@ class Review(NamedTuple):
     rivals: list[str]
     """A one-label model's other classes."""
     model: str
+    file: str
+    """The name of the user's file that holds just the image or the slice. Empty if there is none."""
+    slice: int | None
+    """In a volume, the one that was shown for the finding."""
+
+
+def ruled_out(reviews: list[Review]) -> set[str]:
+    """The keys of the other classes of a one-label model, once one of them is accepted."""
+    return {class_key(rival) for review in reviews if review.present for rival in review.rivals}
 
 
 def default_file() -> Path:
@@ -68,8 +77,17 @@ class Reviews:
             [self._salt] = self._database.execute("SELECT value FROM salt").fetchone()
 
     def save(self, review: Review) -> None:
-        row = (*review[:5], json.dumps(review.rivals), review.model, class_key(review.finding))
-        self._database.execute(f"REPLACE INTO reviews ({COLUMNS}, key) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        """Accepting a class of a one-label model withdraws the acceptance of its others."""
+        row = (*review[:5], json.dumps(review.rivals), *review[6:], class_key(review.finding))
+        with self._database as database:
+            database.execute("BEGIN IMMEDIATE")
+            database.executemany(
+                "DELETE FROM reviews WHERE image = ? AND key = ? AND present",
+                [(review.image, key) for key in ruled_out([review])],
+            )
+            database.execute(
+                f"REPLACE INTO reviews ({COLUMNS}, key) VALUES ({', '.join('?' * len(row))})", row
+            )
 
     def withdraw(self, image: str, finding: str) -> None:
         self._database.execute("DELETE FROM reviews WHERE image = ? AND key = ?", (image, class_key(finding)))
@@ -95,8 +113,8 @@ class Reviews:
     def _selected(self, condition: str, *values: str) -> list[Review]:
         rows = self._database.execute(f"SELECT {COLUMNS} FROM reviews {condition} ORDER BY rowid", values)
         return [
-            Review(image, name, patient, finding, bool(present), json.loads(rivals), model)
-            for image, name, patient, finding, present, rivals, model in rows
+            Review(image, name, patient, finding, bool(present), json.loads(rivals), *rest)
+            for image, name, patient, finding, present, rivals, *rest in rows
         ]
 
     @contextmanager

@@ -102,7 +102,7 @@ class Model(Open):
 class Health(Open):
     status: Literal["ok"]
     version: str
-    limits: dict[str, float]
+    limits: dict[str, int | float]
 
 
 class Refusal(BaseModel):

@@ -4,26 +4,29 @@ import asyncio
 import sqlite3
 import tempfile
 from collections import defaultdict
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from starlette.types import Receive, Scope, Send
 
+from pleura.classes import is_negative
 from pleura.imaging.image import UnreadableError
 from pleura.imaging.reader import read
 from pleura.inference.results import Finding, Result
 from pleura.web import views
 from pleura.web.downloads import WRITERS, Snapshot
-from pleura.web.labels import Reviewed
 from pleura.web.pictures import Film, Films, heat_png, legend_png, thumbnail
 from pleura.web.receiving import Receiver
 from pleura.web.reviews import Review, Reviews
 from pleura.web.scoring import Scorer
 from pleura.web.scratch import remove
 from pleura.web.worklist import Case, Worklist
+from pleura.wording import shortcut_warning
 
 Index = Annotated[int, Query(ge=0)]
 
@@ -40,9 +43,9 @@ def worklist_routes(worklist: Worklist, scorer: Scorer, receiver: Receiver, revi
         return JSONResponse(state | {"saved": reviews.images(), "cases": cases})
 
     @routes.post("/cases")
-    async def add(request: Request) -> dict[str, Any]:
+    async def add(request: Request, sample: bool = False) -> dict[str, Any]:
         upload = await receiver.receive(request)
-        cases = await worklist.add(upload)
+        cases = await worklist.add(upload, sample=sample)
         used = sum(len(case.input.files) for case in cases)
         return {"ids": [case.id for case in cases], "passedOver": len(upload.files) - used}
 
@@ -56,7 +59,9 @@ def worklist_routes(worklist: Worklist, scorer: Scorer, receiver: Receiver, revi
 
     @routes.get("/cases/{key}")
     async def detail(key: str) -> dict[str, Any]:
-        return views.detail(case := worklist[key], reviews.of(case.image))
+        result = (case := worklist[key]).result
+        warning = shortcut_warning(scorer.files[result.model].card) if result and result.findings else None
+        return views.detail(case, reviews.of(case.image)) | {"warning": warning}
 
     @routes.delete("/cases/{key}")
     async def drop(key: str) -> None:
@@ -83,11 +88,19 @@ def worklist_routes(worklist: Worklist, scorer: Scorer, receiver: Receiver, revi
                 worklist.touch(twin)
 
     def _review(case: Case, finding: str, present: bool) -> Review:
-        _finding(case, finding)
+        index, slices = _finding(case, finding).slice, _result(case).slices
+        if slices and not present:
+            if is_negative(finding):
+                index = None  # a scan that is not normal may still have normal slices
+            elif index is None:
+                index = slices // 2  # what a scan lacks, each of its slices lacks
         model = scorer.files[_result(case).model]
         rivals = [name for name in model.classes if name != finding and model.calibration.exclusive]
-        patient = reviews.pseudonym(case.patient)
-        return Review(case.image, case.input.name, patient, finding, present, rivals, model.name)
+        patient = reviews.pseudonym(
+            case.patient or (case.image if slices else "")
+        )  # a scan is of one patient
+        said = finding, present, rivals, model.name
+        return Review(case.image, case.input.name, patient, *said, case.users_file(index), index)
 
     return routes
 
@@ -145,17 +158,9 @@ def download_routes(worklist: Worklist, scorer: Scorer, reviews: Reviews, scratc
         saved = defaultdict(list)
         for review in reviews.all():
             saved[review.image].append(review)
-        cases = worklist.cases.values()
-        scored = [(case.input, case.result) for case in cases if case.result]
-        return Snapshot(
-            scored,
-            {result.model: scorer.files[result.model].card for _, result in scored if result.status == "ok"},
-            [
-                (case.input, Reviewed(case.input.name, case.image, saved.get(case.image, [])))
-                for case in cases
-            ],
-            [Reviewed(found[-1].name, image, found) for image, found in saved.items()],
-        )
+        cases = [replace(case) for case in worklist.cases.values()]
+        models = {case.result.model for case in cases if case.result and case.result.findings}
+        return Snapshot(cases, {name: scorer.files[name].card for name in models}, dict(saved))
 
     @routes.get("/downloads/{name}")
     async def download(name: str) -> Response:
@@ -164,11 +169,11 @@ def download_routes(worklist: Worklist, scorer: Scorer, reviews: Reviews, scratc
         file = Path(tempfile.mkdtemp(dir=scratch), name)
         try:
             async with one_at_a_time:
-                await asyncio.to_thread(WRITERS[name], snapshot(), file)
+                notes = await asyncio.to_thread(WRITERS[name], snapshot(), file)
         except BaseException:
             remove(file.parent)
             raise
-        return _SentOnce(file, filename=name)
+        return _SentOnce(file, filename=name, headers={"Pleura-Notes": quote(" ".join(notes or ()))})
 
     return routes
 

@@ -7,7 +7,7 @@ from pleura.inference.heatmaps import TIGHT
 from pleura.inference.results import Finding, Result, SliceBox
 from pleura.reports.nodules import nodules
 from pleura.reports.urgency import is_alert, urgency, weight
-from pleura.web.reviews import Review
+from pleura.web.reviews import Review, ruled_out
 from pleura.web.worklist import Case
 from pleura.wording import percent
 
@@ -15,7 +15,7 @@ from pleura.wording import percent
 def summary(case: Case, reviews: list[Review]) -> dict[str, Any]:
     """Its line in the worklist."""
     line = {"id": case.id, "name": case.input.name, "changed": case.changed, "run": case.run}
-    line |= {"thumbnail": case.thumbnail, "reviews": len(reviews)}
+    line |= {"thumbnail": case.thumbnail, "reviews": len(reviews), "forced": case.force}
     if not (result := case.result):
         return line | {"status": "waiting", "urgency": 0, "positives": []}
     return line | {
@@ -23,6 +23,7 @@ def summary(case: Case, reviews: list[Review]) -> dict[str, Any]:
         "reason": result.reason,
         "slices": result.slices,
         "urgency": urgency(result),
+        "assessed": any(finding.reliable for finding in result.findings),
         "positives": [_brief(finding) for finding in _ordered(result) if finding.positive],
     }
 
@@ -31,7 +32,9 @@ def detail(case: Case, reviews: list[Review]) -> dict[str, Any]:
     reviewed = {class_key(review.finding): review for review in reviews}
     result = case.result or Result(case.input.name, "error", "")
     findings = [
-        _finding(result, found, reviewed.pop(class_key(found.name), None)) for found in _ordered(result)
+        _finding(result, found, reviewed.pop(class_key(found.name), None))
+        | {"ruledOut": class_key(found.name) in ruled_out(reviews)}
+        for found in _ordered(result)
     ]
     return summary(case, reviews) | {
         "model": result.model,
@@ -59,7 +62,8 @@ def _ordered(result: Result) -> list[Finding]:
 
 
 def _brief(finding: Finding) -> dict[str, Any]:
-    return {"name": finding.name, "percent": percent(finding.probability), "alert": is_alert(finding)}
+    named = {"name": finding.name, "key": class_key(finding.name)}
+    return named | {"percent": percent(finding.probability), "alert": is_alert(finding)}
 
 
 def _finding(result: Result, finding: Finding, review: Review | None) -> dict[str, Any]:
@@ -75,4 +79,5 @@ def _finding(result: Result, finding: Finding, review: Review | None) -> dict[st
         "sliceProbabilities": finding.slice_probabilities,
         "boxes": [box._asdict() for box in boxes if isinstance(box, SliceBox) or box.level == TIGHT],
         "present": review.present if review else None,
+        "reviewedSlice": review.slice if review else None,
     }

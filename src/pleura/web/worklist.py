@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import secrets
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from fastapi import HTTPException
 
@@ -13,6 +15,7 @@ from pleura.inference.results import Result
 from pleura.web.pictures import thumbnail
 from pleura.web.receiving import Receiver
 from pleura.web.scoring import Scorer
+from pleura.web.slices import image_files
 from pleura.web.uploads import Input, Upload
 
 
@@ -22,9 +25,12 @@ class Case:
     image: str
     """The digest of its files, by which its reviews are kept."""
     patient: str
+    sample: bool
     result: Result | None = None
     """None while it waits."""
     thumbnail: str | None = None
+    image_files: dict[int | None, Path] = field(default_factory=dict)
+    """By slice, once it has been read."""
     force: bool = False
     changed: int = 0
     """The worklist's version at its last change."""
@@ -35,6 +41,11 @@ class Case:
     def id(self) -> str:
         """The same after a restart, so that an old tab never reviews another image."""
         return hashlib.sha256(f"{self.image} {self.input.name}".encode()).hexdigest()[:16]
+
+    def users_file(self, index: int | None) -> str:
+        """The name of the user's file that holds just the image, or this slice. Empty if there is none."""
+        path = self.image_files.get(index)
+        return self.input.upload.files[path] if path and not self.sample else ""
 
 
 class Worklist:
@@ -52,11 +63,11 @@ class Worklist:
             raise HTTPException(404, "This case is no longer in the worklist. Open its file again.")
         return self.cases[key]
 
-    async def add(self, upload: Upload) -> list[Case]:
+    async def add(self, upload: Upload, *, sample: bool) -> list[Case]:
         """The upload's cases. Those that are listed already stay as they are."""
         new = {}
         try:
-            found = await self._scorer.run(_cases_in, upload)
+            found = await self._scorer.run(_cases_in, upload, sample)
             unlisted = {case.id: case for case in found if case.id not in self.cases}
             if len(self.cases) + len(unlisted) > self._most_cases:
                 raise HTTPException(
@@ -106,17 +117,23 @@ class Worklist:
             if case.run == run and self.cases.get(case.id) is case:
                 scored = await self._scorer.run(self._scored, case.input, self.model, case.force)
                 if case.run == run:  # or the model was changed meanwhile
-                    case.result, case.thumbnail = scored
+                    case.result, case.thumbnail, case.image_files = scored
                     self.touch(case)
 
-    def _scored(self, one: Input, model: str, force: bool) -> tuple[Result, str | None]:
+    def _scored(
+        self, one: Input, model: str, force: bool
+    ) -> tuple[Result, str | None, dict[int | None, Path]]:
         result, image = self._scorer.examine(one, model, force=force)
-        return result, thumbnail(image) if image else None
+        if image:
+            with suppress(OSError):  # the case was removed meanwhile
+                return result, thumbnail(image), image_files(one.source, image)
+        return result, None, {}
 
 
-def _cases_in(upload: Upload) -> list[Case]:
+def _cases_in(upload: Upload, sample: bool) -> list[Case]:
     """A folder without images is no case: a dropped tree comes in parts, and some hold only stray files."""
-    return [Case(one, _digest(one), _patient(one)) for one in upload.inputs() if one.files[0].is_file()]
+    inputs = (one for one in upload.inputs() if one.files[0].is_file())
+    return [Case(one, _digest(one), _patient(one), sample) for one in inputs]
 
 
 def _digest(one: Input) -> str:

@@ -10,7 +10,9 @@ from pleura.reports.dicom.captures import captures
 from pleura.reports.dicom.structured import structured_report
 from pleura.reports.dicom.study import NoStudyError, Study
 from pleura.reports.folders import file_name, marked_folder
-from pleura.storage import replacing
+from pleura.storage import replacing, write_text
+
+LEFT_OUT = "left-out.txt"
 
 
 class DicomFolder:
@@ -32,9 +34,12 @@ class DicomFolder:
                 dataset.save_as(partial, enforce_file_format=True)
 
     def omissions(self) -> list[str]:
-        """A sentence for each cause of inputs getting no objects."""
-        sentences = []
+        """A sentence for each cause of inputs getting no objects. It also lists them all in the folder."""
+        sentences, lines = [], []
         for cause, inputs in sorted(self._omitted.items()):
             more = f" and {len(inputs) - 1:,} more" if len(inputs) > 1 else ""
             sentences.append(f"No DICOM objects for {min(inputs)[1]}{more}: {cause}.")
+            lines += [f"{path}: {cause}\n" for _, path in sorted(inputs)]
+        if lines:
+            write_text(self._folder / LEFT_OUT, "".join(lines))
         return sentences

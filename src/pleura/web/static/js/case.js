@@ -1,7 +1,7 @@
 // Loads the selected case, and records its reviews.
 
 import { change, get } from "./api.js";
-import { warn } from "./dom.js";
+import { tell, warn } from "./dom.js";
 import { Film } from "./film.js";
 import { beside, chosenFinding, set, state, watch } from "./state.js";
 import { sync } from "./sync.js";
@@ -36,12 +36,8 @@ async function loadDetail(line) {
   if (asked === line) set({ film, slice: chosenFinding()?.slice ?? film.slices >> 1 });
 }
 
-function firstChoice({ findings }) {
-  return (
-    (findings.find(({ name }) => name === filteredFinding()) ?? findings.find(({ alert }) => alert))?.name ??
-    null
-  );
-}
+const filtered = (detail) => detail?.findings.find(({ key }) => key === filteredFinding());
+const firstChoice = (detail) => (filtered(detail) ?? detail.findings.find(({ alert }) => alert))?.name ?? null;
 
 export function choose(chosen) {
   set({ chosen });
@@ -62,7 +58,12 @@ export function stepFinding(step) {
 
 /** `present` is true or false; null withdraws the review. They reach the server in the order given. */
 export function review(finding, present) {
-  if (!state.detail || !finding) return;
+  if (!finding)
+    return tell(
+      state.detail?.findings.length
+        ? "Nothing was reviewed. Choose a finding first, with ↓ or a click."
+        : "There is no finding to review here.",
+    );
   const [path, query] = [
     `cases/${state.detail.id}/review`,
     present === null ? { finding } : { finding, present },
@@ -80,5 +81,6 @@ export function connectCase() {
   const selected = sessionStorage.getItem("selected");
   if (selected) Object.assign(state, { selected, following: false });
   watch("cases selected", load);
+  watch("filter", () => filtered(state.detail) && choose(filtered(state.detail).name));
   addEventListener("beforeunload", (event) => unsent && event.preventDefault());
 }

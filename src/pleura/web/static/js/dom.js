@@ -21,7 +21,10 @@ export const spoken = (name) => name.replaceAll("_", " ");
 export const share = (fraction) => `${100 * fraction}%`;
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
+const shownMessage = (text) => [...$("messages").children].find(({ firstChild }) => firstChild?.data === text);
+
 export function tell(text) {
+  shownMessage(text)?.remove();
   const message = $("messages").appendChild(h("p", {}, text));
   setTimeout(() => message.remove(), 5000);
   return message;
@@ -29,7 +32,7 @@ export function tell(text) {
 
 /** A problem stays until it is dismissed. */
 export function warn(text) {
-  if ([...$("messages").children].some((shown) => shown.firstChild?.data === text)) return;
+  if (shownMessage(text)) return;
   const message = h("p.problem", {}, text, h("button.quiet", { onclick: () => message.remove() }, "Dismiss"));
   $("messages").append(message);
 }

@@ -10,9 +10,12 @@ async function download(name) {
   $("downloads").hidePopover();
   const waiting = $("messages").appendChild(h("p", {}, `Making ${name}…`));
   try {
-    const href = URL.createObjectURL(await (await request(`downloads/${name}`)).blob());
+    const response = await request(`downloads/${name}`);
+    const href = URL.createObjectURL(await response.blob());
     h("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    const notes = decodeURIComponent(response.headers.get("Pleura-Notes"));
+    if (notes) warn(notes);
   } catch (error) {
     warn(`There is no ${name}. ${error.message}`);
   }

@@ -11,7 +11,7 @@ import { STATUS, withoutName } from "./worklist.js";
 const GROUPS = { positive: "Positive", negative: "Under threshold", "not assessed": "Not assessed" };
 
 function findingRow(finding) {
-  const { name, decision, present, percent, thresholdPercent } = finding;
+  const { name, decision, percent, thresholdPercent } = finding;
   const assessed = decision !== "not assessed";
   const bar = h(
     "span.bar",
@@ -31,7 +31,7 @@ function findingRow(finding) {
         : "The model did not beat chance on this",
       onclick: () => choose(name),
     },
-    h("span.title", {}, h("span", {}, spoken(name)), present !== null && reviewed(present)),
+    h("span.title", {}, h("span", {}, spoken(name)), reviewed(finding)),
     h(
       "span",
       {},
@@ -43,16 +43,23 @@ function findingRow(finding) {
   return h(`div.finding.${classes.join(".")}`, {}, button, verdict(finding, true), verdict(finding, false));
 }
 
-const reviewed = (present) => (present ? h("small.present", {}, "present") : h("small.absent", {}, "absent"));
+function reviewed({ present, ruledOut, reviewedSlice = null }) {
+  if (present === null) return ruledOut && h("small.absent", {}, "ruled out");
+  const where = reviewedSlice === null ? "" : `, slice ${reviewedSlice}`;
+  return present ? h("small.present", {}, `present${where}`) : h("small.absent", {}, "absent");
+}
 
-function verdict({ name, present }, says) {
+function verdict({ name, present, slice }, says) {
   const [verb, sign, meaning] = says ? ["Accept", "✓", "present (A)"] : ["Reject", "✕", "absent (R)"];
   const pressed = present === says;
   const properties = {
     ariaLabel: `${verb} ${spoken(name)}`,
     ariaPressed: pressed,
     title: pressed ? "Withdraw this review (U)" : `${verb}: it is ${meaning}`,
-    onclick: () => review(name, pressed ? null : says),
+    onclick: () => {
+      if (slice !== null) choose(name); // shows the slice that the review is saved with
+      review(name, pressed ? null : says);
+    },
   };
   return h(`button.verdict.${verb.toLowerCase()}`, properties, sign);
 }
@@ -78,12 +85,20 @@ function noduleList(nodules) {
 const galleries = new WeakMap(); // so that a case's pictures are fetched once
 
 function similarCases(detail) {
+  const lacking = h(
+    "p.muted",
+    { hidden: detail.similar.every(({ pictured }) => pictured) },
+    "A picture needs the model's run folder, and the training image unchanged where it lay.",
+  );
   const figure = ({ label, similarity, pictured }, index) => {
     const picture = pictured && h("img", { alt: "" });
     if (picture)
       get(`cases/${detail.id}/similar`, { index }).then(
         (src) => (picture.src = src),
-        () => picture.remove(),
+        () => {
+          picture.remove();
+          lacking.hidden = false;
+        },
       );
     const caption = [
       h("span.clip", { title: label }, spoken(label)),
@@ -91,20 +106,21 @@ function similarCases(detail) {
     ];
     return h("figure", {}, picture, h("figcaption", {}, caption));
   };
-  if (!galleries.has(detail)) galleries.set(detail, h("div.similar", {}, detail.similar.map(figure)));
+  if (!galleries.has(detail))
+    galleries.set(detail, [h("div.similar", {}, detail.similar.map(figure)), lacking]);
   return [h("h3", {}, "Similar training cases"), galleries.get(detail)];
 }
 
 function otherReviews(reviews) {
   const line = ({ name, present }) => {
     const withdraw = h("button.quiet", { onclick: () => review(name, null) }, "Withdraw");
-    return h("p.title", {}, spoken(name), reviewed(present), withdraw);
+    return h("p.title", {}, spoken(name), reviewed({ present }), withdraw);
   };
   return [h("h3", {}, "Reviewed with another model"), reviews.map(line)];
 }
 
 function content(detail) {
-  const { id, name, status, reason, note, findings, nodules, similar } = detail;
+  const { id, name, status, reason, note, forced, findings, nodules, similar } = detail;
   if (status === "waiting") return h("p.muted", {}, "Waiting for the model.");
   const force = () => act("It was not scored.", "POST", `cases/${id}/force`);
   const groups = [...Map.groupBy(findings, ({ decision }) => decision)].map(([decision, group]) => {
@@ -113,7 +129,10 @@ function content(detail) {
   });
   return [
     reason && h(`p.note.${status}`, {}, h("b", {}, STATUS[status]), `: ${withoutName(reason, name)}`),
-    status === "refused" && h("button.force", { onclick: force }, "Score it anyway"),
+    status === "refused" &&
+      (forced
+        ? h("p.muted", {}, "This model cannot score it, even by force.")
+        : h("button.force", { onclick: force }, "Score it anyway")),
     note && h("p.note", {}, note),
     groups,
     nodules.length > 0 && noduleList(nodules),
@@ -130,9 +149,20 @@ function show() {
   $("remove").hidden = !detail;
   fill(panel, detail && content(detail));
   if (byKeyboard) panel.querySelectorAll("button")[focused]?.focus({ preventScroll: true });
+  fill($("warning"), detail?.warning);
+  showMore();
+}
+
+/** Many systems hide their scroll bars. */
+function showMore() {
+  const { scrollTop, clientHeight, scrollHeight } = $("findings");
+  $("more").hidden = scrollHeight - scrollTop - clientHeight < 8;
 }
 
 export function connectFindings() {
+  $("more").onclick = () => $("findings").scrollBy({ top: 0.8 * $("findings").clientHeight });
+  $("findings").onscroll = showMore;
+  new ResizeObserver(showMore).observe($("findings"));
   watch("detail chosen slice", show);
   watch("chosen", () => $("findings").querySelector(".chosen")?.scrollIntoView({ block: "nearest" }));
 }

@@ -13,15 +13,15 @@ const OUTPUT_MARK = ".pleura-output"; // in a folder of overlays
 let latest = Promise.resolve();
 
 /** `files` are {path, file}. Drops take turns. */
-function open(files) {
+function open(files, query = {}) {
   const wanted = withoutOverlays(files);
   if (!wanted.length) return tell("There is no file in this.");
   progress(0, wanted.length);
   set({ following: true });
-  latest = latest.then(() => upload(wanted));
+  latest = latest.then(() => upload(wanted, query));
 }
 
-async function upload(files) {
+async function upload(files, query) {
   const ids = new Set();
   let passedOver = 0;
   sync(); // which goes on often while files are on their way
@@ -29,7 +29,7 @@ async function upload(files) {
     const body = new FormData();
     for (const { path, file } of part) body.append("files", file, path);
     try {
-      const answer = await (await request("cases", {}, { method: "POST", body })).json();
+      const answer = await (await request("cases", query, { method: "POST", body })).json();
       answer.ids.forEach((id) => ids.add(id));
       passedOver += answer.passedOver;
     } catch (error) {
@@ -108,7 +108,8 @@ export function connectIntake() {
     };
   }
   $("sample").onclick = async () => {
-    open([{ path: "RG1.dcm", file: new File([await (await request("sample")).blob()], "RG1.dcm") }]);
+    const file = new File([await (await request("sample")).blob()], "RG1.dcm");
+    open([{ path: file.name, file }], { sample: true });
   };
   document.ondragover = (event) => {
     event.preventDefault();

@@ -41,6 +41,7 @@ function section(card) {
     h("h2", {}, card.name),
     h("p", {}, sizes.length ? `${made}: ${sizes.join(", ")}.` : `${made}.`),
     h("p.muted", {}, card.credit),
+    card.warning && h("p.warning", {}, card.warning),
     h("h3", {}, "Limits"),
     h(
       "ul",

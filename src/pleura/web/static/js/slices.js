@@ -31,7 +31,7 @@ function show() {
   if ($("slices").hidden) return;
   const [last, finding] = [film.slices - 1, chosenFinding()];
   Object.assign($("slice"), { max: last, value: slice });
-  $("slice-number").value = `Slice ${slice} of 0–${last}`;
+  $("slice-number").value = `Slice ${slice}`;
   const marks = detail.nodules.map((nodule) => {
     const about = { ariaLabel: `Nodule ${nodule.number}`, ariaCurrent: nodule.slice === slice };
     const style = { left: share(nodule.slice / last) };

@@ -3,7 +3,7 @@
 import { picture } from "./api.js";
 import { fit, inFile, transform } from "./camera.js";
 import { $, fill, h, spoken, warn } from "./dom.js";
-import { chosenFinding, state, watch } from "./state.js";
+import { chosenFinding, set, state, watch } from "./state.js";
 
 const BOX = "#5aebff";
 const OUTLINE = "#6eff78";
@@ -58,7 +58,6 @@ function drawMarks(context, toStage, finding) {
   Object.assign(context, {
     lineWidth: 1.5,
     strokeStyle: OUTLINE,
-    fillStyle: BOX,
     font: "600 13px system-ui, sans-serif",
   });
   for (const { points } of outlines.filter(here)) {
@@ -70,8 +69,16 @@ function drawMarks(context, toStage, finding) {
   for (const box of (nodules.length ? nodules : (finding?.boxes ?? [])).filter(here)) {
     const { x, y, width, height } = onStage(toStage, box);
     context.strokeRect(x, y, width, height);
-    if (box.number) context.fillText(`${box.number} · ${box.diameter_mm.toFixed(1)} mm`, x, y - 6);
+    if (box.number) drawLabel(context, `${box.number} · ${box.diameter_mm.toFixed(1)} mm`, x, y - 4);
   }
+}
+
+/** On a dark plate, whose lower left corner is given. */
+function drawLabel(context, text, x, y) {
+  context.fillStyle = "black";
+  context.fillRect(x, y - 18, context.measureText(text).width + 8, 18);
+  context.fillStyle = BOX;
+  context.fillText(text, x + 4, y - 4);
 }
 
 function showTexts(ready, heated) {
@@ -83,6 +90,10 @@ function showTexts(ready, heated) {
   $("canvas").ariaBusy = Boolean(
     line && line.status !== "error" && (!ready || shown !== state.slice || (heat.key && !heat.bitmap)),
   );
+  $("sides").hidden = !(ready && film.slices > 1); // only volumes are turned to a known orientation
+  const finding = chosenFinding();
+  $("elsewhere").hidden = !(ready && state.showHeat && finding?.mapped && (finding.slice ?? shown) !== shown);
+  $("elsewhere").textContent = `The heat map is on slice ${finding?.slice}`;
   $("legend").hidden = !heated;
   if (heated)
     $("legend-name").textContent =
@@ -136,6 +147,7 @@ export function connectStage() {
     shown = null;
     if (state.film) fit();
   });
+  $("elsewhere").onclick = () => set({ slice: chosenFinding().slice });
   watch("film slice", loadSlice);
   watch("detail chosen", loadHeat);
   watch("film slice detail chosen showHeat showBoxes opacity", redraw);

@@ -9,9 +9,9 @@ const FILTERS = {
   "": ["All cases", () => true],
   flagged: ["Any finding", ({ urgency }) => urgency > 0],
   unreviewed: ["Not reviewed", ({ status, reviews }) => status === "ok" && !reviews],
-  unscored: ["Refused or unreadable", ({ status }) => RANK[status] > 1],
+  unscored: ["Refused or unreadable", ({ status, forced }) => RANK[status] > 1 || forced],
 };
-const FINDING = "finding:"; // starts the filter for one finding
+const FINDING = "finding:"; // starts the filter for one finding, which goes by its key
 export const STATUS = { waiting: "Waiting", refused: "Refused", error: "Unreadable" };
 
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
@@ -20,6 +20,8 @@ let listed = [];
 
 export const filteredFinding = () =>
   state.filter.startsWith(FINDING) ? state.filter.slice(FINDING.length) : null;
+const passes = (line, filter) =>
+  FILTERS[filter]?.[1](line) ?? line.positives.some(({ key }) => FINDING + key === filter);
 export const stepCase = (step) =>
   select(
     beside(
@@ -48,12 +50,14 @@ function row(line) {
   return h("li", {}, button);
 }
 
-function outcome({ status, name, reason, positives, slices }) {
+function outcome({ status, name, reason, positives, slices, forced, assessed }) {
   if (status !== "ok") return [h("b", {}, STATUS[status]), reason && `: ${withoutName(reason, name)}`];
   const [first, ...others] = positives;
-  const said = first ? `${spoken(first.name)} ${first.percent}` : "Nothing over threshold";
+  const nothing = assessed ? "Nothing over threshold" : "Not assessed";
+  const said = first ? `${spoken(first.name)} ${first.percent}` : !forced && nothing;
   return [
-    h(first?.alert ? "span.alert" : "span", {}, said),
+    forced && h("span.forced", {}, "Refused, scored by force"),
+    said && h(first?.alert ? "span.alert" : "span", {}, said),
     others.length > 0 &&
       h("span", { title: others.map(({ name }) => spoken(name)).join(", ") }, `+${others.length} more`),
     slices && h("span", {}, count(slices, "slice")),
@@ -66,12 +70,13 @@ export const withoutName = (reason, name) =>
 function showFilters(lines) {
   const found = Map.groupBy(
     lines.flatMap(({ positives }) => positives),
-    ({ name }) => name,
+    ({ key }) => key,
   );
   if (filteredFinding() && !found.has(filteredFinding())) found.set(filteredFinding(), []);
+  const spelling = (key) => spoken(found.get(key).map(({ name }) => name).sort()[0] ?? key);
   const options = [
     ...Object.entries(FILTERS).map(([value, [name, test]]) => [value, name, lines.filter(test).length]),
-    ...[...found.keys()].sort(byName).map((name) => [FINDING + name, spoken(name), found.get(name).length]),
+    ...[...found.keys()].sort(byName).map((key) => [FINDING + key, spelling(key), found.get(key).length]),
   ].map(([value, name, number]) => h("option", { value }, `${name} (${number})`));
   if (options.map(({ text }) => text).join("") !== $("filter").textContent) fill($("filter"), options);
   $("filter").value = state.filter;
@@ -80,16 +85,13 @@ function showFilters(lines) {
 function showCases() {
   const lines = [...state.cases.values()];
   showFilters(lines);
-  const wanted = filteredFinding();
-  const test = wanted
-    ? ({ positives }) => positives.some(({ name }) => name === wanted)
-    : FILTERS[state.filter][1];
   const place = listed.findIndex(({ id }) => id === state.selected);
   // The open case stays while it is reviewed, even if that takes it out of the filter.
   listed = lines
     .filter(
       (line) =>
-        test(line) || (state.filter === "unreviewed" && line.id === state.selected && !state.following),
+        passes(line, state.filter) ||
+        (state.filter === "unreviewed" && line.id === state.selected && !state.following),
     )
     .sort((a, b) => RANK[a.status] - RANK[b.status] || b.urgency - a.urgency || byName(a.name, b.name));
 
@@ -135,8 +137,9 @@ export function connectWorklist() {
   watch("cases uploads", showProgress);
   watch("selected", () => markSelected()?.scrollIntoView({ block: "nearest" }));
   $("filter").onchange = ({ target }) => {
-    set({ filter: target.value, following: true });
-    set({ following: false, chosen: filteredFinding() ?? state.chosen });
+    const open = state.cases.get(state.selected);
+    set({ filter: target.value, following: !(open && passes(open, target.value)) });
+    set({ following: false });
   };
   $("clear").onclick = () => {
     if (confirm("Remove all cases and their uploaded files? Reviews stay saved.")) {
