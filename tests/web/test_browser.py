@@ -191,7 +191,7 @@ def test_a_narrow_window_tells_neighbouring_16_bit_values_apart(client, visit):
 
 def test_a_dropped_scan_is_one_case_whose_slider_jumps_to_nodules(client, visit, tmp_path):
     scan = np.zeros_like(SCAN) + np.arange(-900, -400, 100, dtype=np.int16)[:, None, None]
-    save_series(tmp_path / "study" / "ct", scan)
+    files = save_series(tmp_path / "study" / "ct", scan)
     (tmp_path / "study" / "film.png").write_bytes(film(1))
     plant(client)
     page = visit(client)
@@ -219,6 +219,13 @@ def test_a_dropped_scan_is_one_case_whose_slider_jumps_to_nodules(client, visit,
     expect(page.locator("#elsewhere")).to_be_hidden()
     expect(page.locator("#sides")).to_be_visible()
     page.keyboard.press("ArrowRight")
+    page.get_by_label("Accept nodule").click()
+    expect(page.locator(".present")).to_have_text("present, slice 4")
+    assert (
+        client.get("/api/viewer/downloads/labels.csv")
+        .text.split()[1]
+        .startswith(f"study/ct/{files[4].name},")
+    )
     page.get_by_label("Nodule 1").click()
     page.mouse.move(600, 300)
     shows(3)

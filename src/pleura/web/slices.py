@@ -34,4 +34,4 @@ def slice_nrrd(volume: Volume, index: int) -> bytes:
         f"space directions: ({columns},0,0) (0,{rows},0) (0,0,{thickness})\n"
         "endian: little\nencoding: raw\n\n"
     )
-    return header.encode() + volume.hu[index].astype("<i2").tobytes()
+    return header.encode() + bytes(volume.hu[index].astype("<i2").tobytes())

@@ -73,23 +73,25 @@ def worklist_routes(worklist: Worklist, scorer: Scorer, receiver: Receiver, revi
         worklist.score(worklist[key])
 
     @routes.put("/cases/{key}/review")
-    async def review(key: str, finding: str, present: bool | None = None) -> None:
-        """Without `present`, the review is withdrawn."""
+    async def review(key: str, finding: str, present: bool | None = None, shown: int | None = None) -> None:
+        """Without `present`, the review is withdrawn. `shown` is the slice on which the finding was seen."""
         case = worklist[key]
         try:
             if present is None:
                 reviews.withdraw(case.image, finding)
             else:
-                reviews.save(_review(case, finding, present))
+                reviews.save(_review(case, finding, present, shown))
         except sqlite3.Error as error:
             raise HTTPException(507, f"The file of reviews cannot be written: {error}.") from None
         for twin in worklist.cases.values():
             if twin.image == case.image:
                 worklist.touch(twin)
 
-    def _review(case: Case, finding: str, present: bool) -> Review:
+    def _review(case: Case, finding: str, present: bool, shown: int | None) -> Review:
         index, slices = _finding(case, finding).slice, _result(case).slices
-        if slices and not present:
+        if slices and present and shown in range(slices):
+            index = shown
+        elif slices and not present:
             if is_negative(finding):
                 index = None  # a scan that is not normal may still have normal slices
             elif index is None:

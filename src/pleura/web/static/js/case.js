@@ -64,9 +64,10 @@ export function review(finding, present) {
         ? "Nothing was reviewed. Choose a finding first, with ↓ or a click."
         : "There is no finding to review here.",
     );
+  const shown = finding === state.chosen && state.film?.slices > 1 && { shown: state.slice };
   const [path, query] = [
     `cases/${state.detail.id}/review`,
-    present === null ? { finding } : { finding, present },
+    present === null ? { finding } : { finding, present, ...shown },
   ];
   const failure = `The review of ${finding} in ${state.detail.name} was not saved.`;
   unsent++;

@@ -49,7 +49,7 @@ function reviewed({ present, ruledOut, reviewedSlice = null }) {
   return present ? h("small.present", {}, `present${where}`) : h("small.absent", {}, "absent");
 }
 
-function verdict({ name, present, slice }, says) {
+function verdict({ name, present }, says) {
   const [verb, sign, meaning] = says ? ["Accept", "✓", "present (A)"] : ["Reject", "✕", "absent (R)"];
   const pressed = present === says;
   const properties = {
@@ -57,7 +57,7 @@ function verdict({ name, present, slice }, says) {
     ariaPressed: pressed,
     title: pressed ? "Withdraw this review (U)" : `${verb}: it is ${meaning}`,
     onclick: () => {
-      if (slice !== null) choose(name); // shows the slice that the review is saved with
+      if (state.detail.slices && name !== state.chosen) choose(name); // shows the slice that is saved with it
       review(name, pressed ? null : says);
     },
   };
