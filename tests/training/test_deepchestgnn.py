@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from pleura import PleuraError
 from pleura.networks.deepchestgnn import GraphHead, NarrowBatchNorm, node_features
 from pleura.networks.neighbours import Graph, nearest
 from pleura.recipes import find_recipe
-from pleura.training.augmentation import displace, smooth
+from pleura.training.augmentation import displace, reframe, smooth
 from pleura.training.examples import Draw, FilmExamples, balanced
 from pleura.training.graph import WITHOUT_GRAPH, Nodes
 from pleura.training.loop import Trainer
@@ -62,6 +63,21 @@ def test_elastic_deformation_is_scipys():
     assert ours[0, 0].numpy() == pytest.approx(expected, abs=1e-3)
 
 
+def films_of_sizes(*sizes):
+    return SimpleNamespace(manifest=SimpleNamespace(labels=None, exclusive=True), sizes=np.array(sizes))
+
+
+def test_where_films_differ_in_shape_any_may_be_shown_padded():
+    def padded(*sizes):
+        examples = FilmExamples(films_of_sizes(*sizes), RECIPE.configured({"size": 64}), varied=True)
+        images = examples.prepare(torch.full((400, 64, 64), 200), Draw.once(np.arange(400)))
+        return (images < 60).float().mean().item()
+
+    assert padded((80, 80), (90, 70)) > padded((90, 70), (180, 140)) + 0.02
+    dark = reframe(torch.ones(2000, 1, 100, 100), most=0.15).eq(0).float().mean((1, 2, 3))
+    assert [(dark > 0).float().mean(), dark.max()] == pytest.approx([0.5, 0.3], abs=0.04)
+
+
 def test_balancing_gives_each_class_its_count_and_deforms_only_the_copies():
     classes = np.repeat([0, 1, 2], [30, 8, 1])
     draw = balanced(np.eye(3, dtype=np.float32)[classes], 20)
@@ -72,8 +88,7 @@ def test_balancing_gives_each_class_its_count_and_deforms_only_the_copies():
     many = np.array([[1, 0]] * 5 + [[1, 1]] + [[0, np.nan]] * 3, np.float32)
     assert np.bincount(balanced(many, 15).rows).tolist() == [3] * 5 + [15] + [5] * 3
 
-    examples = FilmExamples.__new__(FilmExamples)
-    examples.recipe, examples.augmentation = RECIPE.configured({"size": 64}), "none"
+    examples = FilmExamples(films_of_sizes((64, 64)), RECIPE.configured({"size": 64}))
     images = torch.rand(1, 64, 64).expand(3, -1, -1)
     first, copy, other = examples.prepare(
         images.clone(), Draw(np.zeros(3, int), np.array([False, True, True]))

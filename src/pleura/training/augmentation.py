@@ -66,6 +66,13 @@ def deform(images: torch.Tensor, distance: float, kernel: int, sigma: float) -> 
     return displace(images, shifts)
 
 
+def reframe(canvases: torch.Tensor, *, most: float) -> torch.Tensor:
+    """Half of them padded like a wide or a tall film, over up to a share `most` of each end."""
+    from_middle = torch.linspace(-0.5, 0.5, canvases.shape[-1], device=canvases.device).abs()
+    across = torch.where(each(canvases, 0, 1) < 0.5, from_middle, from_middle[:, None])
+    return canvases * (across <= 0.5 - each(canvases, -most, most))
+
+
 def smooth(fields: torch.Tensor, kernel: int, sigma: float) -> torch.Tensor:
     """A separable Gaussian with zeros beyond the edge, as two matrix products: far faster than convolving."""
     places = torch.arange(fields.shape[-1], device=fields.device)

@@ -11,7 +11,7 @@ from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Rows
 from pleura.parallel import thread_map
 from pleura.recipes.neural import Balance, NeuralRecipe
-from pleura.training.augmentation import augment, deform
+from pleura.training.augmentation import augment, deform, reframe
 from pleura.training.hardware import fastest_layout
 
 
@@ -78,6 +78,9 @@ class FilmExamples(Examples):
         super().__init__(films.manifest.labels, exclusive=films.manifest.exclusive)
         self.films, self.recipe = films, recipe
         self.augmentation = recipe.augmentation if varied else "none"
+        # Where films differ in shape, their padding could tell their source, and so their class.
+        shapes = np.log(films.sizes[:, 0] / films.sizes[:, 1])
+        self.reframes = self.augmentation == "affine" and np.ptp(shapes) > 0.02
 
     def read(self, rows: Rows) -> torch.Tensor:
         return torch.from_numpy(self.films.enhanced(rows))
@@ -89,5 +92,7 @@ class FilmExamples(Examples):
             canvases[copies] = deform(
                 canvases[copies], recipe.elastic, recipe.elastic_kernel, recipe.elastic_sigma
             )
+        if self.reframes:
+            canvases = reframe(canvases, most=0.15)
         images = augment(canvases, self.augmentation, recipe.size)
         return images.to(memory_format=fastest_layout(images.device))
