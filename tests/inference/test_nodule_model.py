@@ -124,12 +124,28 @@ def test_other_inputs_are_refused_with_their_reasons(model, slab):
         "voxel size": replace(slab, affine=slab.affine * 1000),
         "check its voxel size": replace(slab, affine=slab.affine / 1000),
         "No aerated lung": replace(slab, hu=np.zeros_like(slab.hu)),
+        "70 mm wide, too little of a chest": replace(slab, hu=slab.hu[:, 105:175, 60:130]),
         "10 mm long": replace(slab, hu=slab.hu[6:10]),
         "folder of a DICOM series": slab.slice(8),
     }
     for reason, result in zip(inputs, model.predict(inputs.values()), strict=True):
         assert result.status == "refused"
         assert reason in result.reason
+
+
+def test_a_scan_that_lost_its_voxel_size_is_refused_or_noted(model):
+    scan = body_scan([ONE], span=(10, 30), slice_mm=1, pixel=0.7, width=358.4)
+    lost = replace(scan, affine=np.rint(scan.affine))
+    assert (lost.width, lost.spacing) == (512, (1, 1, 1))
+    refused, doubted = model.predict([lost, replace(lost, hu=lost.hu[..., 6:-6])])
+    assert (refused.status, doubted.status) == ("refused", "ok")
+    assert "exactly 1 x 1 x 1 mm, which makes the scan 512 mm wide" in refused.reason
+    assert "500 mm wide" in doubted.note
+    assert refused.reason in model.predict(lost, force=True)[0].note
+
+
+def test_a_short_scan_says_what_it_may_miss(model, slab):
+    assert "only 20 mm long: a nodule" in model.predict(replace(slab, hu=slab.hu[4:12]))[0].note
 
 
 def test_the_card_says_what_was_measured(cli, model, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 import pleura
+from pleura.errors import PleuraError
 from pleura.jobs.features import features
 
 MASK = np.pad(np.ones((4, 6), np.uint8), 8)
@@ -145,6 +146,7 @@ def test_a_model_draws_the_masks(tmp_path, cli):
         "segmenter": "threshold",
         "layout": "crop",
         "selector": "none",
+        "pretrained": False,
         "epochs": 10,
         "compare": False,
     }
@@ -155,3 +157,9 @@ def test_a_model_draws_the_masks(tmp_path, cli):
     disc, air = rows_of(out)
     assert (status, disc["mask"], air["status"]) == (1, "model run", "error")
     assert float(disc["shape_equivalent_diameter"]) == pytest.approx(10, rel=0.1)
+
+
+def test_arrays_are_sent_to_extract():
+    for data in (np.eye(9), "scan.nii"):
+        with pytest.raises(PleuraError, match="For arrays, call"):
+            pleura.features(data, mask=np.eye(9))

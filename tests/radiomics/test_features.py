@@ -178,3 +178,11 @@ def test_a_wrong_setting_is_named(text):
 def test_bad_input_is_refused(arguments, cause):
     with pytest.raises(PleuraError, match=cause):
         extract(*arguments)
+
+
+def test_spacing_follows_the_arrays_axes_or_is_one_number():
+    mask = np.pad(np.ones((1, 10), bool), 1)
+    values = mask * 5.0
+    assert extract(values, mask, 0.7) == extract(values, mask, (0.7, 0.7))
+    assert extract(values, mask, 0.7)["shape_area"] == pytest.approx(4.9)
+    assert extract(values, mask, (1, 3))["shape_maximum_diameter"] == pytest.approx(30)

@@ -121,3 +121,13 @@ def test_one_feature_and_two_patients_will_do():
 def test_bad_input_is_refused(labels, groups, method, cause):
     with pytest.raises(PleuraError, match=cause):
         select(np.eye(4), np.c_[labels], list(groups), method)
+
+
+@pytest.mark.parametrize("kind", [str, object])
+def test_labels_may_be_class_names(kind):
+    features, signal, groups = planted()
+    names = np.where(signal[:, 0] > 0, "malignant", "benign").astype(kind)
+    assert PLANTED[0] in (chosen := select(features, names, groups, evaluations=1500).chosen)
+    assert len(chosen) < 10
+    with pytest.raises(PleuraError, match="a class name for every row"):
+        select(features, [None, *names[1:]], groups)

@@ -3,20 +3,28 @@
 import csv
 import subprocess
 import sys
+from dataclasses import replace
+from itertools import islice
 
 import cv2
 import numpy as np
+import phantoms
 import pytest
+import timm
+import torch
 from drawn_lesions import CROP_MM, FIELD_MM, chest, crop, dice
 from imaging.made_files import save_slice
+from safetensors.torch import save_file
 
 import pleura
 from pleura.errors import PleuraError
 from pleura.imaging.image import Image, Volume
 from pleura.inference.guard import Pose
+from pleura.networks.appearance import Appearance
 from pleura.radiomics.segmentation import enclosed
 
 PIXEL = CROP_MM / 71
+TRUNK = "test_resnet"
 
 
 def write_table(path, rows):
@@ -61,8 +69,11 @@ def crop_rows(tmp_path_factory):
 def crops(crop_rows, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     settings = {"segmenter": "learned", "segmenter_steps": 100, "size": 48, "evaluations": 300, "epochs": 60}
+    torch.manual_seed(0)
+    save_file(timm.create_model(TRUNK).state_dict(), folder / "trunk.safetensors")
+    settings |= {"backbone": TRUNK, "weights": str(folder / "trunk.safetensors")}
     return pleura.train(
-        write_table(folder / "crops.csv", crop_rows), out=folder, recipe="dgcnn", settings=settings
+        write_table(folder / "crops.csv", crop_rows), out=folder / "run", recipe="dgcnn", settings=settings
     )
 
 
@@ -94,6 +105,7 @@ def test_the_model_beats_size_alone_and_is_compared_with_every_rival(crops):
         "SVM",
         "CNN",
         "Size alone",
+        "Without appearance",
         "Dual GCN alone",
         "Dual GCN + WOA",
         "Dual GCN + BFO",
@@ -107,6 +119,8 @@ def test_card_and_report_give_both_segmenters_and_the_chosen_features(crops):
     assert figures["learned"]["test"] == crops.metrics["outlines"]
     assert min(own["test"]["dice"]["value"] for own in figures.values()) > 0.8
     assert all(name in page for name in card["selection"]["chosen"]["wbfo"])
+    assert "patients. Size and calcified" in " ".join(page.split())
+    assert "32 features of the lesion" in page
     assert {"shape_area", "calcified_share"} <= set(card["selection"]["chosen"]["wbfo"])
     assert {"convergence.svg", "outlines.svg"} <= {path.name for path in (crops.folder / "plots").iterdir()}
 
@@ -137,6 +151,75 @@ def test_a_model_of_crops_refuses_slices_and_volumes(crops):
     assert "crops" in volume.reason
 
 
+def test_segment_and_evaluate_refuse_what_predict_does(crops, crop_rows, tmp_path):
+    rows = [(tmp_path / f"{row}.dcm", "", ("benign", "malignant")[row % 2], f"q{row}") for row in range(6)]
+    for row, (path, *_) in enumerate(rows):
+        save_slice(path, chest((80, 9 * row, 10), seed=row)[0], (0, 0, 0), PixelSpacing=[1.4] * 2)
+    film = replace(nodule(10), modality="xray")
+    for image, words in [(rows[0][0], "whole slice"), (film, "X-ray")]:
+        mask, reason = crops.model.segment(image)
+        assert words in reason
+        assert (reason, mask.any()) == (crops.model.predict(image)[0].reason, False)
+    assert dice(crops.model.segment(film, force=True).mask, crop(10)[1]) > 0.85
+    assert crops.model.segment(crop_rows[1][0]).reason is None
+    assert pleura.evaluate(crops.model, write_table(tmp_path / "t.csv", rows)).metrics[
+        "would_be_refused"
+    ] == [str(row[0]) for row in rows]
+
+
+def test_a_training_crop_is_its_own_most_similar_case(crops):
+    with (crops.folder / "split.csv").open() as file:
+        row = next(row for row in csv.DictReader(file) if row["split"] == "train")
+    nearest = pleura.load(crops.folder).predict(row["path"], force=True)[0].similar[0]
+    assert (nearest.path, nearest.label, nearest.similarity) == (row["path"], row["label"], 1)
+
+
+def test_appearance_is_of_the_outlined_place_and_on_one_scale(crops):
+    network = Appearance(TRUNK, str(crops.folder.parent / "trunk.safetensors"))
+    views = torch.randint(256, (20, 2, 48, 48), dtype=torch.uint8)
+    views[:, 1] = torch.tensor(crop(8, shape=(48, 48))[1])
+    network.fit(views)
+    features = network(views).detach()
+    assert features.shape == (20, 32)
+    assert (features.mean(0).abs().max(), features.std()) == pytest.approx((0, 1), abs=0.01)
+    assert not torch.allclose(
+        network(torch.stack([views[:, 0], views[:, 1].roll(12, 1)], 1)), features, atol=0.1
+    )
+    views[:, 1] = 0
+    assert not network(views).any()
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"weights": "none.safetensors"}, "pretrained=false leaves out"),
+        ({"backbone": "nosuch"}, "no backbone"),
+    ],
+)
+def test_weights_that_cannot_be_had_stop_the_run_early(crop_rows, tmp_path, monkeypatch, settings, words):
+    monkeypatch.delattr("pleura.training.lesions.segment_all")
+    table = write_table(tmp_path / "t.csv", crop_rows[:40])
+    with pytest.raises(PleuraError, match=words):
+        pleura.train(table, out=tmp_path / "run", recipe="dgcnn", settings=settings)
+
+
+def test_x_rays_stop_training_where_the_table_says_so(tmp_path):
+    table = phantoms.write_table(tmp_path, images=60)
+    header, *rows = table.read_text().splitlines()
+    table.write_text("\n".join([f"{header},modality", *(f"{row},xray" for row in rows)]))
+    with pytest.raises(PleuraError, match=r"is an X-ray; (\d+) of the \1 training images are not CT"):
+        pleura.train(table, out=tmp_path / "run", recipe="dgcnn")
+
+
+def test_unmarked_x_rays_stop_training(real_data, tmp_path):
+    films = islice((real_data / "nih" / "images").iterdir(), 40)
+    table = write_table(
+        tmp_path / "t.csv", [(path, "", "ab"[row % 2], row) for row, path in enumerate(films)]
+    )
+    with pytest.raises(PleuraError, match="look like chest X-rays"):
+        pleura.train(table, out=tmp_path / "run", recipe="dgcnn")
+
+
 def test_prediction_needs_no_pytorch(crops, crop_rows):
     script = "import sys, pleura; [r] = pleura.load(sys.argv[1]).predict(sys.argv[2], force=True)\n"
     script += "print(r.positives[0].name, 'torch' in sys.modules)"
@@ -150,11 +233,12 @@ def test_a_mask_of_another_size_stops_training(crop_rows, tmp_path):
     cv2.imwrite(tmp_path / "small.png", np.eye(40, dtype=np.uint8))
     table = write_table(tmp_path / "t.csv", [(path, "small.png", *rest) for path, _, *rest in crop_rows[:40]])
     with pytest.raises(PleuraError, match="its size is 40 x 40, but the image's is 71 x 71"):
-        pleura.train(table, out=tmp_path / "run", recipe="dgcnn")
+        pleura.train(table, out=tmp_path / "run", recipe="dgcnn", settings={"pretrained": False})
 
 
 def test_slices_in_three_classes_need_no_masks(slices):
     assert slices.model.card["segmentation"]["layout"] == "slice"
+    assert "appearance.onnx" not in slices.model.file.parts
     assert slices.metrics["mean"]["auroc"]["value"] > 0.95
     (clear, _), (ill, mask) = picture(), picture((80, 20, 22))
     normal, mass = slices.model.predict([clear, ill], force=True)

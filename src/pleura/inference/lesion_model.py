@@ -9,9 +9,10 @@ from pleura.classes import is_negative
 from pleura.imaging.canvas import Canvas, Rect
 from pleura.imaging.image import Image, Volume
 from pleura.imaging.reader import Source, read_image
-from pleura.inference.guard import Pose
+from pleura.inference.cases import Cases
+from pleura.inference.guard import Pose, Verdict
 from pleura.inference.heatmaps import HeatMap
-from pleura.inference.lesion_scorer import Assessment, LesionScorer, outlines_of
+from pleura.inference.lesion_scorer import LesionScorer, outlines_of
 from pleura.inference.model import Boxes, Model, Reading
 from pleura.inference.model_file import ModelFile
 from pleura.inference.results import Result
@@ -27,20 +28,27 @@ class LesionModel(Model):
         super().__init__(file, full_precision=full_precision)
         self._scorer = LesionScorer(self._engine, file.parts)
         self._framing = self._scorer.framing
+        self._cases = Cases(file)
 
-    def segment(self, image: Source) -> Lesion:
-        """The mask in the image's own pixels, with the reason if it is empty. The guard is not asked."""
-        return self._scorer.segment(read_image(image))
+    def segment(self, image: Source, *, force: bool = False) -> Lesion:
+        """The mask in the image's own pixels, with the reason if it is empty.
 
-    def assess(self, image: Source) -> Assessment:
-        """The lesion and its logits before calibration. The guard is not asked."""
-        return self._scorer.assess(read_image(image))
+        It is empty for an image that `predict` refuses, unless forced.
+        """
+        image = read_image(image)
+        refusal, pose = Verdict() if force else self.verdict(image, self.file.preprocessing(image))
+        if refusal:
+            return Lesion(np.zeros(image.pixels.shape, bool), refusal)
+        return _as_it_lay(self._scorer.segment(_put_right(image, pose)), pose)
+
+    def verdict(self, source: Source, canvas: Canvas) -> Verdict:
+        takes_crops = self._framing.layout == "crop" and not self.guard.wrong_modality(canvas.modality)
+        if takes_crops and self._is_whole_slice(read_image(source)):
+            return Verdict(f"This is a whole slice; {TAKES_CROPS}")
+        return super().verdict(source, canvas)
 
     def examine_image(self, path: str, image: Image, boxes: Boxes | None, force: bool) -> Result:
         result = super().examine_image(path, image, boxes, force)
-        if not force and self._is_no_crop(image):
-            reason = f"This is a whole slice; {TAKES_CROPS}"
-            return Result(path, "refused", self.name, image.width, image.height, reason=reason)
         # A normal slice's likeliest region is a vessel, and no lesion.
         normal = (
             any(is_negative(found.name) for found in result.positives) and self._framing.layout == "slice"
@@ -54,17 +62,17 @@ class LesionModel(Model):
 
     def reading(self, source: Source, canvas: Canvas, pose: Pose) -> Reading:
         image = read_image(source)
-        logits, lesion, similar = self._scorer.assess(_put_right(image, pose))
-        lesion = lesion._replace(mask=np.rot90(lesion.mask, pose.turns))
+        logits, lesion, links = self._scorer.assess(_put_right(image, pose))
+        lesion = _as_it_lay(lesion, pose)
         lit, blank = _heatmap(lesion.mask), _heatmap(np.zeros_like(lesion.mask))
         heatmaps = [blank if is_negative(name) else lit for name in self.classes]
-        return Reading(logits, heatmaps, similar, outlines_of(lesion), self._note(image, lesion))
-
-    def _is_no_crop(self, image: Image) -> bool:
-        field = max(np.multiply(self._framing.spacing(image), image.pixels.shape))
-        return (
-            self._framing.layout == "crop" and field > 2 * self._framing.crop_mm and shows_whole_chest(image)
+        return Reading(
+            logits, heatmaps, self._cases.similar(links), outlines_of(lesion), self._note(image, lesion)
         )
+
+    def _is_whole_slice(self, image: Image) -> bool:
+        field = max(np.multiply(self._framing.spacing(image), image.pixels.shape))
+        return field > 2 * self._framing.crop_mm and shows_whole_chest(image)
 
     def _note(self, image: Image, lesion: Lesion) -> str | None:
         notes = []
@@ -88,6 +96,10 @@ def _put_right(image: Image, pose: Pose) -> Image:
         hu=None if image.hu is None else np.rot90(image.hu, -pose.turns),
         spacing=image.spacing[::-1] if image.spacing and pose.turns % 2 else image.spacing,
     )
+
+
+def _as_it_lay(lesion: Lesion, pose: Pose) -> Lesion:
+    return lesion._replace(mask=np.rot90(lesion.mask, pose.turns))
 
 
 def _heatmap(mask: Mask) -> HeatMap:

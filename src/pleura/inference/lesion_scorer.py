@@ -11,19 +11,20 @@ from numpy.typing import NDArray
 from pleura.engine import Engine
 from pleura.errors import PleuraError
 from pleura.imaging.image import Image
-from pleura.inference.results import MOST_SIMILAR, Outline, SimilarCase
+from pleura.inference.results import Outline
 from pleura.radiomics.frames import Framing
 from pleura.radiomics.scaling import Scaling
 from pleura.radiomics.segmentation import Lesion, contours
 from pleura.radiomics.survey import Surveyor
 
-METHOD, SEGMENTER = "lesions.json", "segmenter.onnx"  # the model file's parts
+METHOD, SEGMENTER, APPEARANCE = "lesions.json", "segmenter.onnx", "appearance.onnx"  # the model file's parts
 
 
 class Assessment(NamedTuple):
     logits: NDArray[np.float32]
     lesion: Lesion
-    similar: list[SimilarCase]
+    links: list[tuple[int, float]]
+    """The nearest training nodes, and their similarities."""
 
 
 class LesionScorer:
@@ -38,30 +39,31 @@ class LesionScorer:
         if unknown := set(method["features"]) - set(self._survey.names):
             raise PleuraError(f"The model needs the feature {min(unknown)}, which this Pleura does not have")
         self._columns = [self._survey.names.index(name) for name in method["features"]]
-        self._scaling, self._labels = Scaling(**method["scaling"]), method["labels"]
+        self._scaling = Scaling(**method["scaling"])
+        self._appearance = Engine(parts[APPEARANCE]) if APPEARANCE in parts else None
 
     def segment(self, image: Image) -> Lesion:
         """The mask is in the image's own pixels."""
         return self._survey(image).lesion
 
     def assess(self, image: Image) -> Assessment:
-        lesion, features = self._survey(image)
-        logits, nearest, distances = self._graph(self._scaling(features[self._columns]))
-        similar = [
-            SimilarCase(self._labels[node], round(float(np.exp(-distance / 2)), 3))
-            for node, distance in zip(nearest[:MOST_SIMILAR], distances, strict=False)
-        ]
-        return Assessment(logits, lesion, [] if lesion.reason else similar)
+        lesion, features, view = self._survey(image)
+        node = self._scaling(features[self._columns])
+        if self._appearance:
+            node = np.append(node, self._appearance(view[None]))
+        logits, nearest, distances = self._graph(node)
+        links = list(zip(nearest.tolist(), np.exp(-distances / 2).tolist(), strict=True))
+        return Assessment(logits, lesion, [] if lesion.reason else links)
 
 
-def describe_method(surveyor: Surveyor, features: list[str], scaling: Scaling, labels: list[str]) -> bytes:
-    """The part METHOD, for the chosen features and the training nodes' labels."""
+def describe_method(surveyor: Surveyor, features: list[str], scaling: Scaling) -> bytes:
+    """The part METHOD, for the chosen features."""
     method = {
         "framing": asdict(surveyor.framing),
         "filter": surveyor.filter,
         "surroundings": surveyor.surroundings,
     }
-    return json.dumps(method | {"features": features, "scaling": asdict(scaling), "labels": labels}).encode()
+    return json.dumps(method | {"features": features, "scaling": asdict(scaling)}).encode()
 
 
 def outlines_of(lesion: Lesion) -> list[Outline]:

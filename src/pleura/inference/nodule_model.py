@@ -23,6 +23,10 @@ LESION_NETWORK = "lesion-network.onnx"  # the other parts are the lesion model's
 MOST_NODULES, SPARE_CANDIDATES = 20, 5
 LARGEST_SCAN_MM = (2500, 1000, 1000)
 SHORTEST_MM = 20  # in less, a nodule runs from end to end as a vessel does
+SHORT_MM = 40  # the same, for the largest nodules
+NARROW_MM = 150  # less than half a chest
+# At 1 mm a voxel, a scanner's 512 columns exceed its 500-mm field. Resampled scans come close to that.
+DOUBTFUL_WIDTH, WIDEST_FIELD = 480, 505
 THICK_SLICES_MM = 3
 CUT_LUNG_MM2 = 2000
 
@@ -53,8 +57,15 @@ class NoduleModel(Model):
         if (extent > LARGEST_SCAN_MM).any() or (extent[1:] < 10 * STEP_MM).any():
             measures = " x ".join(f"{mm:,.4g}" for mm in extent[::-1])
             return refused(f"The volume measures {measures} mm, which no chest does: check its voxel size.")
+        if (doubt := _lost_spacing(volume, WIDEST_FIELD)) and not force:
+            return refused(doubt)
         grid = Grid.of(volume, STEP_MM)
         lungs = find_lungs(grid)
+        if not lungs.any() and (width := extent[1:].max()) < NARROW_MM:
+            return refused(
+                f"The volume is {width:.3g} mm wide, too little of a chest to find the lungs in. "
+                "Give the whole scan, not a crop."
+            )
         if not lungs.any():
             return refused("No aerated lung was found; the model takes chest CT in Hounsfield units.")
         if extent[0] < SHORTEST_MM and not force:
@@ -108,9 +119,22 @@ class NoduleModel(Model):
         return Finding(name, probability, threshold, positive, reliable, best.heatmap, boxes, best.box.slice)
 
 
+def _lost_spacing(volume: Volume, widest: int) -> str | None:
+    if volume.spacing != (1, 1, 1) or volume.width <= widest:
+        return None
+    return (
+        f"Its voxels are exactly 1 x 1 x 1 mm, which makes the scan {volume.width} mm wide. "
+        "If the file has lost its voxel size, nodules are missed and their sizes are wrong."
+    )
+
+
 def _notes(volume: Volume, lungs: Mask, found: int) -> Iterator[str]:
+    if doubt := _lost_spacing(volume, DOUBTFUL_WIDTH):
+        yield doubt
     if lungs[[0, -1]].sum(axis=(1, 2)).max() * STEP_MM**2 > CUT_LUNG_MM2:
         yield "The scan covers only part of the lungs."
+    if (length := len(volume.hu) * volume.spacing[0]) < SHORT_MM:
+        yield f"It is only {length:.3g} mm long: a nodule that spans most of that may be taken for a vessel."
     if volume.spacing[0] > THICK_SLICES_MM:
         yield f"Slices are {volume.spacing[0]:.3g} mm apart, so small nodules may be missed."
     if found > MOST_NODULES:

@@ -67,6 +67,11 @@ def features(
     model draws the masks, and with `force` even on images that it refuses or calls normal. `label` picks one
     value of a mask that has several. `out` is a new CSV file.
     """
+    if not all(isinstance(given, str | os.PathLike) for given in (data, "" if mask is None else mask)):
+        raise PleuraError(
+            "features takes the paths of files. For arrays, call "
+            "pleura.radiomics.features.extract(values, mask, spacing)."
+        )
     chosen = settings if isinstance(settings, FeatureSettings) else FeatureSettings.configured(settings or {})
     if model is not None and (mask is not None or label is not None):
         raise PleuraError("--model draws its own masks, so it takes no --mask or --label.")
@@ -175,7 +180,7 @@ def _drawn(segmenter: "LesionModel", region: Region, force: bool) -> NDArray[np.
     result = None if force else segmenter.examine_image(region.image.name, image, "positive", force=False)
     if result and result.reason:
         raise PleuraError(f"{result.reason} --force measures it all the same.")
-    if (lesion := segmenter.segment(image)).reason:
+    if (lesion := segmenter.segment(image, force=force)).reason:
         raise PleuraError(lesion.reason)
     if result and not result.outlines:
         raise PleuraError("The model calls it normal. --force measures its likeliest region all the same.")

@@ -68,20 +68,22 @@ class FeatureSettings:
 def extract(
     values: NDArray[Any],
     mask: NDArray[Any],
-    spacing: Sequence[float] | None = None,
+    spacing: Sequence[float] | float | None = None,
     settings: FeatureSettings = FeatureSettings(),
 ) -> dict[str, float]:
     """The features of an image or volume where `mask` is set, all finite, by `family_name`.
 
-    `spacing` is the millimetres between the values along each axis; without it, sizes are in pixels.
+    `spacing` is in millimetres, in the order of the array's axes: (slices,) rows, columns. One number stands
+    for every axis. Without it, sizes are in pixels.
     """
     from pleura.radiomics.texture import texture
 
     if values.shape != mask.shape or values.ndim not in (2, 3):
         raise PleuraError(f"the image {values.shape} and mask {mask.shape} must have one shape, in 2D or 3D")
-    if spacing is not None and (len(spacing) != mask.ndim or not all(0 < s < math.inf for s in spacing)):
-        raise PleuraError(f"the spacing {tuple(spacing)} must be {mask.ndim} numbers above 0")
-    steps = np.array(spacing if spacing is not None else (1,) * mask.ndim, float)
+    steps = np.array(1 if spacing is None else spacing, float)
+    steps = steps if steps.ndim else steps.repeat(mask.ndim)
+    if steps.shape != (mask.ndim,) or not all(0 < step < math.inf for step in steps):
+        raise PleuraError(f"the spacing {spacing} must be {mask.ndim} numbers above 0, or one for all axes")
     near, inside = _surroundings(values, mask.astype(bool, copy=False), settings.filter)
     region = near[inside].astype(np.float64)
     levels = _grey_levels(region, settings)

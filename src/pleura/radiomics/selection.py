@@ -31,10 +31,17 @@ def select(
 ) -> Selection:
     """Choose columns of (rows, features) for (rows, classes) of 1, 0 or NaN. Give it training rows only.
 
-    Rows of one group, such as a patient, stay together in the cross-validation that scores a subset.
+    `labels` may also be each row's class, as text. Rows of one group, such as a patient, stay together in the
+    cross-validation that scores a subset.
     """
     features, groups = np.asarray(features, float), np.asarray(groups)
-    labels = np.asarray(labels, float).reshape(len(labels), -1)
+    labels = np.asarray(labels).reshape(len(labels), -1)
+    if labels.shape[1] == 1 and all(isinstance(label, str) for label in labels.flat):
+        labels = labels == np.unique(labels)
+    try:
+        labels = labels.astype(float)
+    except (TypeError, ValueError):
+        raise PleuraError("Selection needs labels of 1, 0 or NaN, or a class name for every row.") from None
     if method not in SELECTORS:
         raise PleuraError(f"There is no selector {method!r}. There are: {', '.join(SELECTORS)}")
     if features.ndim != 2 or not features.size or not len(features) == len(labels) == len(groups):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.engine import Engine
+from pleura.imaging.canvas import Pixels
 from pleura.imaging.image import Image
 from pleura.radiomics.features import FeatureSettings, extract
 from pleura.radiomics.filters import denoise
@@ -37,6 +38,8 @@ class Survey(NamedTuple):
     """In the image's own pixels."""
     features: NDArray[np.float64]
     """In the order of `Surveyor.names`; NaN for a region that is empty."""
+    view: Pixels
+    """(2, side, side): the frame as networks take it, and the lesion's mask on it."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Surveyor:
         own = frame.to_image(degree)
         # A speck of the frame may cover less than half of any pixel of a coarser image.
         mask = (own > 0) & (own >= min(0.5, own.max()))
-        return Survey(Lesion(mask, lesion.reason), features)
+        return Survey(Lesion(mask, lesion.reason), features, np.stack([frame.pixels, lesion.mask]))
 
     @cached_property
     def names(self) -> list[str]:

@@ -15,6 +15,7 @@ class DualGraphRecipe(Recipe):
     published: ClassVar[Mapping[str, Any]] = {
         "segmenter": "threshold",
         "surroundings": False,
+        "pretrained": False,
         "anchors": 0,
         "own_weight": 1,
         "test": 0.3,
@@ -31,6 +32,9 @@ class DualGraphRecipe(Recipe):
     segmenter_steps: int = Field(2000, ge=10)
 
     surroundings: bool = True
+    backbone: str = "densenet121.tv_in1k"
+    pretrained: bool = True
+    weights: str = ""
     selector: Literal["wbfo", "woa", "bfo", "none"] = "wbfo"
     evaluations: int = Field(6000, ge=100)
     anchors: float = Field(3, ge=0)

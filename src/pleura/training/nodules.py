@@ -3,6 +3,7 @@
 python -m pleura.training.nodules PATCHES.csv DGCNN_RUN OUT.pleura
 """
 
+import zipfile
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -26,6 +27,7 @@ from pleura.inference.model_file import VOLUME_MODEL, ModelFile
 from pleura.inference.nodule_model import LESION_NETWORK
 from pleura.inference.scan.views import PLANES, SIDE
 from pleura.preprocessing.chain import Preprocessing
+from pleura.storage import replacing
 from pleura.training.calibration import calibrate
 from pleura.training.export import export
 from pleura.training.fitting import Fitted
@@ -34,7 +36,8 @@ from pleura.training.nodule_patches import fit_patches
 EPOCHS, VALIDATION, TEST, SEED = 160, 0.12, 0.15, 0
 CREDIT = (
     "Patches are from LUNA16 (Setio et al. 2017). Its scans, and the outlines and malignancy ratings, are "
-    "those of LIDC-IDRI (Armato et al. 2011, CC BY 3.0), marked by its radiologists."
+    "those of LIDC-IDRI (Armato et al. 2011, CC BY 3.0), marked by its radiologists. "
+    "Appearance features come from torchvision's DenseNet-121 (BSD 3-Clause), trained on ImageNet."
 )
 LIMITS = [
     "It was never measured on a whole real scan: its sensitivity and its false nodules a scan are unknown. "
@@ -58,7 +61,17 @@ def build(patches: Path, lesion_run: Path, out: Path, epochs: int = EPOCHS) -> N
     lesions = ModelFile.open(lesion_run)
     if lesions.kind != "lesion" or lesions.classes != ["benign", "malignant"]:
         raise PleuraError(f"{lesion_run} is not a dgcnn model of the classes benign and malignant")
-    bundle(fit_detector(patches, epochs), lesions).save(out)
+    save_deflated(bundle(fit_detector(patches, epochs), lesions), out)
+
+
+def save_deflated(model: ModelFile, path: Path) -> None:
+    """A fifth smaller, which keeps it under 10 MB."""
+    model.save(path)
+    with zipfile.ZipFile(path) as stored:
+        members = {name: stored.read(name) for name in stored.namelist()}
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
 def fit_detector(table: Path, epochs: int) -> Fitted:

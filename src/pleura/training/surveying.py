@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pleura.classes import is_negative
+from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Manifest
 from pleura.engine import Engine
 from pleura.errors import PleuraError
@@ -16,7 +18,9 @@ from pleura.evaluation.outlines import mask_of, outline_metrics
 from pleura.imaging.canvas import Pixels
 from pleura.imaging.image import Image, UnreadableError
 from pleura.imaging.reader import read_image
+from pleura.inference.guard import SCANNERS, Guard
 from pleura.inference.lesion_scorer import outlines_of
+from pleura.inference.model_file import DEFAULT_MODEL, ModelFile
 from pleura.inference.results import Outline
 from pleura.networks.segmenter import Mirrored
 from pleura.parallel import thread_map
@@ -32,14 +36,17 @@ T = TypeVar("T")
 
 SIDES = {"crop": 72, "slice": 256}
 SAMPLE = 100  # images that settle the framing
-FEWEST_MASKS = 10
+FEWEST_MASKS, FEWEST_JUDGED = 10, 10
 MOST_PIXELS = 2**28  # of the frames that the segmenter learns from
+TAKES_CT = "dgcnn takes axial chest CT: whole slices, or crops centred on a lesion."
 
 
 class Surveyed(NamedTuple):
     features: NDArray[np.float64]
     outlines: list[list[Outline]]
     reasons: list[str | None]
+    views: list[Pixels]
+    """Of crops only."""
 
 
 class Segmentation(NamedTuple):
@@ -52,9 +59,8 @@ class Segmentation(NamedTuple):
     """For each segmenter and split, where there are masks."""
 
 
-def segment_all(recipe: DualGraphRecipe, task: Task) -> Segmentation:
+def segment_all(recipe: DualGraphRecipe, task: Task, framing: Framing) -> Segmentation:
     training = task.training.films.manifest
-    framing = choose_framing(recipe, training)
     surveyors = {"threshold": Surveyor(framing, recipe.filter, recipe.surroundings)}
     if graph := None if recipe.segmenter == "threshold" else _learn(recipe, task, framing):
         surveyors["learned"] = replace(surveyors["threshold"], segmenter=Engine(graph))
@@ -77,6 +83,26 @@ def segment_all(recipe: DualGraphRecipe, task: Task) -> Segmentation:
     return Segmentation(
         surveyors[name], graph, [_survey(surveyors[name], task.training), *surveyed[name]], figures
     )
+
+
+def check_is_ct(films: Films) -> None:
+    """By what the files or the table say. Where they are silent, the bundled guard knows a chest X-ray."""
+    stated = films.manifest.details.get("modality", films.modalities)
+    kinds = np.array([own or told or "" for own, told in zip(films.modalities, stated, strict=True)])
+    if len(others := np.flatnonzero(np.isin(kinds, list(SCANNERS.keys() - {"ct"})))):
+        raise PleuraError(
+            f"{films.manifest.paths[others[0]]} is {SCANNERS[kinds[others[0]]]}; {len(others):,} of the "
+            f"{len(films):,} training images are not CT. {TAKES_CT}"
+        )
+    if len(unknown := spread(films.manifest.take(kinds != "ct"), SAMPLE)) >= FEWEST_JUDGED:
+        xrays = ModelFile.open(DEFAULT_MODEL)
+        guard = Guard(xrays.guard, xrays.guard_rules)
+        verdicts = each_image(lambda image: guard.check(xrays.preprocessing(image)), unknown, "Looking")
+        if (alike := sum(not verdict.refusal for verdict in verdicts)) > len(unknown) / 4:
+            raise PleuraError(
+                f"{alike} of {len(unknown)} sampled training images look like chest X-rays. {TAKES_CT} "
+                "If they are CT, give the table a column `modality` that says ct."
+            )
 
 
 def choose_framing(recipe: DualGraphRecipe, training: Manifest) -> Framing:
@@ -140,8 +166,8 @@ def _learn(recipe: DualGraphRecipe, task: Task, framing: Framing) -> bytes | Non
 
 def _survey(surveyor: Surveyor, part: Part) -> Surveyed:
     def survey(image: Image) -> tuple[Any, ...]:
-        lesion, features = surveyor(image)
-        return features, outlines_of(lesion), lesion.reason
+        lesion, features, view = surveyor(image)
+        return features, outlines_of(lesion), lesion.reason, [view] * (surveyor.framing.layout == "crop")
 
-    features, outlines, reasons = zip(*each_image(survey, part.films.manifest, "Lesions"), strict=True)
-    return Surveyed(np.array(features), list(outlines), list(reasons))
+    features, outlines, reasons, views = zip(*each_image(survey, part.films.manifest, "Lesions"), strict=True)
+    return Surveyed(np.array(features), list(outlines), list(reasons), list(chain(*views)))
