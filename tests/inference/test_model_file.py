@@ -35,6 +35,11 @@ def test_damaged_foreign_and_newer_files_get_a_clear_error(trained, tmp_path):
             ModelFile.open(file)
     with pytest.raises(PleuraError, match="checksum"):
         ModelFile.open(rewritten(whole, file, "network.onnx", lambda graph: graph[:-1]))
+    graph = Path(__file__).with_name("format-2-graph.pleura")
+    with pytest.raises(PleuraError, match="checksum"):
+        ModelFile.open(
+            rewritten(graph, file, "parts/cases.json", lambda part: part.replace(b"Spot", b"Hole"))
+        )
     with pytest.raises(PleuraError, match="needs a newer Pleura"):
         ModelFile.open(rewritten(whole, file, "format.json", lambda _: json.dumps({"version": 99})))
     with pytest.raises(PleuraError, match="There is no model file"):
@@ -55,3 +60,25 @@ def test_a_file_of_format_1_gives_the_answers_that_it_gave_when_it_was_made():
     assert result["Spot"].boxes[0][:4] == pytest.approx((58, 12, 22, 24), abs=1)
     assert model.file.has_seen(["patient-0", "patient-1", "patient-2"]).any()
     assert not model.file.has_seen(["a stranger"]).any()
+
+
+def stored(name, image):
+    model = pleura.load(Path(__file__).with_name(f"{name}.pleura"), full_precision=True)
+    return model.predict(image, force=True, boxes="all")[0]
+
+
+def test_a_graph_model_of_format_2_gives_the_answers_that_it_gave_when_it_was_made():
+    result = stored("format-2-graph", np.add.outer(np.arange(60), np.arange(80) * 2).astype(np.uint8))
+    probabilities = {finding.name: finding.probability for finding in result.findings}
+    assert probabilities == pytest.approx({"Hole": 0.1456, "normal": 0.6784, "Spot": 0.1760}, abs=0.01)
+    assert result["normal"].boxes[0][:4] == pytest.approx((0, 38, 31, 22), abs=2)
+    assert result.similar[0] == ("normal", pytest.approx(0.666, abs=0.01), None)
+
+
+def test_a_lesion_model_of_format_2_gives_the_answers_that_it_gave_when_it_was_made():
+    y, x = np.indices((71, 71))
+    hu = np.where(np.hypot(x - 35, y - 35) < 10.5, 20, -850) + (x * 7 + y * 13) % 40
+    result = stored("format-2-lesion", pleura.Image.from_hu(hu.astype(np.int16), (0.7, 0.7)))
+    assert result["malignant"].probability == pytest.approx(0.2764, abs=0.01)
+    assert result["malignant"].boxes[0][:4] == (25, 25, 21, 21)
+    assert result.similar[0] == ("benign", pytest.approx(0.382, abs=0.01), None)

@@ -5,11 +5,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from pleura.inference.cases import Cases, record_cases
+from pleura.inference.cases import Cases
 from pleura.inference.model import Model
 from pleura.inference.results import SimilarCase
-
-__all__ = ["GraphModel", "record_cases"]
 
 
 class GraphModel(Model):

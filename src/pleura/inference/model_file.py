@@ -56,7 +56,8 @@ class ModelFile:
         asked = np.frombuffer(b"".join(_fingerprints(keys, self.network)), "<u8")
         return np.isin(asked, np.frombuffer(self.seen, "<u8"))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, *, deflate: bool = False) -> None:
+        """Deflated, it is about a fifth smaller, and slower to open."""
         description = asdict(self)
         blobs = [description.pop(name) for name in ("network", "guard", "seen")]
         del description["parts"], description["path"]
@@ -66,7 +67,7 @@ class ModelFile:
         header = {"format": "pleura", "version": FORMAT_VERSION, "sha256": _checksum(members.values())}
         with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
             for name, content in {"format.json": json.dumps(header).encode(), **members}.items():
-                archive.writestr(zipfile.ZipInfo(name), content)
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED if deflate else None)
 
     @classmethod
     def open(cls, model: str | os.PathLike[str]) -> Self:

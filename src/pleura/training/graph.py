@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Rows
-from pleura.inference.graph_model import record_cases
+from pleura.inference.cases import record_cases
 from pleura.networks.classifier import Classifier
 from pleura.networks.deepchestgnn import AFTER_FEATURES, GraphHead, node_features
 from pleura.networks.neighbours import Graph

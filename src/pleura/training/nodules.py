@@ -3,7 +3,6 @@
 python -m pleura.training.nodules PATCHES.csv DGCNN_RUN OUT.pleura
 """
 
-import zipfile
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -27,7 +26,6 @@ from pleura.inference.model_file import VOLUME_MODEL, ModelFile
 from pleura.inference.nodule_model import LESION_NETWORK
 from pleura.inference.scan.views import PLANES, SIDE
 from pleura.preprocessing.chain import Preprocessing
-from pleura.storage import replacing
 from pleura.training.calibration import calibrate
 from pleura.training.export import export
 from pleura.training.fitting import Fitted
@@ -61,17 +59,7 @@ def build(patches: Path, lesion_run: Path, out: Path, epochs: int = EPOCHS) -> N
     lesions = ModelFile.open(lesion_run)
     if lesions.kind != "lesion" or lesions.classes != ["benign", "malignant"]:
         raise PleuraError(f"{lesion_run} is not a dgcnn model of the classes benign and malignant")
-    save_deflated(bundle(fit_detector(patches, epochs), lesions), out)
-
-
-def save_deflated(model: ModelFile, path: Path) -> None:
-    """A fifth smaller, which keeps it under 10 MB."""
-    model.save(path)
-    with zipfile.ZipFile(path) as stored:
-        members = {name: stored.read(name) for name in stored.namelist()}
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    bundle(fit_detector(patches, epochs), lesions).save(out, deflate=True)  # to stay under 10 MB
 
 
 def fit_detector(table: Path, epochs: int) -> Fitted:
