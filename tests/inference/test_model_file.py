@@ -37,9 +37,7 @@ def test_damaged_foreign_and_newer_files_get_a_clear_error(trained, tmp_path):
         ModelFile.open(rewritten(whole, file, "network.onnx", lambda graph: graph[:-1]))
     graph = Path(__file__).with_name("format-2-graph.pleura")
     with pytest.raises(PleuraError, match="checksum"):
-        ModelFile.open(
-            rewritten(graph, file, "parts/cases.json", lambda part: part.replace(b"Spot", b"Hole"))
-        )
+        ModelFile.open(rewritten(graph, file, "parts/cases.json", lambda part: part.upper()))
     with pytest.raises(PleuraError, match="needs a newer Pleura"):
         ModelFile.open(rewritten(whole, file, "format.json", lambda _: json.dumps({"version": 99})))
     with pytest.raises(PleuraError, match="There is no model file"):

@@ -56,7 +56,7 @@ def test_the_lesion_of_a_slice_is_found(lesion):
 @pytest.mark.parametrize("window", [(-1350, 150), (-1024, 2500), (-1000, 400)])
 def test_a_picture_in_any_window_gives_the_same_lesion(window):
     hu, mask = chest((80, -40, 12), side=512)
-    lesion, features = SLICES(Image(np.interp(hu, window, (0, 255)).astype(np.uint8)))
+    lesion, features, _ = SLICES(Image(np.interp(hu, window, (0, 255)).astype(np.uint8)))
     assert dice(lesion.mask, mask) > 0.88
     assert features[SLICES.names.index("firstorder_median")] == pytest.approx(40, abs=30)
 
@@ -70,7 +70,7 @@ def test_the_lesion_of_a_crop_is_parted_from_its_neighbours(options):
 @pytest.mark.parametrize("shape", [(51, 51), (200, 200), (60, 110)])
 def test_sizes_are_in_millimetres_whatever_the_pixels(shape):
     hu, mask = crop(10, shape=shape)
-    lesion, features = CROPS(image(hu, CROP_MM))
+    lesion, features, _ = CROPS(image(hu, CROP_MM))
     assert features[CROPS.names.index(SIZE)] == pytest.approx(np.pi * 100, rel=0.1)
     assert dice(lesion.mask, mask) > 0.93
 
@@ -92,7 +92,7 @@ def test_calcium_is_measured_in_hu_and_in_a_lung_window():
     ],
 )
 def test_an_empty_mask_comes_with_its_reason(surveyor, hu, reason):
-    lesion, features = surveyor(Image.from_hu(hu))
+    lesion, features, _ = surveyor(Image.from_hu(hu))
     assert lesion.mask.shape == hu.shape
     assert not lesion.mask.any()
     assert reason in lesion.reason

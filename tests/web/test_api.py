@@ -161,6 +161,11 @@ def test_openapi_describes_every_key_of_a_result(client, tmp_path):
     assert np.shape(results[0]["findings"][0]["heatmap"]["values"]) == (32, 32)
 
 
+def test_a_file_sent_under_its_whole_path_is_answered_though_a_folder_is_hidden(client):
+    [result] = predict(client, {"/home/.cache/films/a.png": film(1)}, force=True)
+    assert (result["path"], result["status"]) == ("/home/.cache/films/a.png", "ok")
+
+
 def test_the_automatic_choice_scores_a_real_film_as_the_command_line_does(client, cli, sample):
     path = sample("RG1_UNCR.dcm")
     [result] = predict(client, {str(path): path.read_bytes()}, model="auto")

@@ -17,7 +17,7 @@ from pleura.parallel import thread_map
 from pleura.progress import track
 
 if TYPE_CHECKING:
-    from pleura.inference.model import TIGHT, Boxes, Model, Reading
+    from pleura.inference.model import Boxes, Model, Reading
 
 SLAB_MM = 10  # scores are averaged over this length, so that one odd slice decides nothing
 LEAST_SHARE_KNOWN = 0.1

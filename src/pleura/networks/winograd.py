@@ -46,7 +46,7 @@ class Winograd(nn.Module):
         super().__init__()
         # The engine transforms the weights as it loads them, so the file does not grow.
         self.weights = nn.Parameter(convolution.weight.detach().permute(2, 3, 1, 0).flatten(0, 1).flatten(1))
-        self.bias = convolution.bias
+        self.bias = convolution.get_parameter("bias")
         sides = {"of_pixels": OF_PIXELS, "of_weights": OF_WEIGHTS_IN_24THS, "of_products": OF_PRODUCTS}
         for name, rows in sides.items():
             self.register_buffer(name, torch.kron(torch.tensor(rows), torch.tensor(rows)).float())

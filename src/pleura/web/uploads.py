@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -66,7 +66,7 @@ class Upload:
         sources = self._loose() if () in self._folders else []
         for parts, folder in self._folders.items():
             if len(parts) == 1:
-                sources += [one for one in expand(folder) if isinstance(one, Path | Series)]
+                sources += [one for one in expand(_holder(folder)) if isinstance(one, Path | Series)]
         names = self.files | {folder: "/".join(parts) for parts, folder in self._folders.items()}
         places = {path: place for place, path in enumerate(names)}
 
@@ -107,6 +107,12 @@ class Upload:
         while path.exists():
             path = wanted.with_stem(f"{wanted.stem}~{next(self._numbers)}")
         return path
+
+
+def _holder(folder: Path) -> Path:
+    """The deepest folder that has all of it. The client named those above, so they may be hidden ones."""
+    first, *others = islice(folder.iterdir(), 2)
+    return folder if others or not first.is_dir() else _holder(first)
 
 
 def _safe(name: str) -> str:
