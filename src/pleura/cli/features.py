@@ -1,12 +1,11 @@
 """`pleura features`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pleura.cli.options import pairs
+from pleura.cli.options import data_output, pairs
 from pleura.errors import PleuraError
 from pleura.progress import say
 from pleura.wording import count
@@ -54,7 +53,7 @@ def features(
     if out:
         say(f"{count(len(table.rows), 'row')}: {out}")
     else:
-        row_writer(sys.stdout)(table.lines())
+        row_writer(data_output())(table.lines())
     for failure in table.failures[:EXAMPLES]:
         say(f"Failed: {failure}")
     if len(table.failures) > EXAMPLES:

@@ -1,8 +1,9 @@
 """Arguments and options that several commands share."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -41,6 +42,12 @@ FullPrecision = Annotated[
     bool,
     typer.Option("--full-precision", help="Compute in float32, even where a faster precision is allowed."),
 ]
+
+
+def data_output() -> TextIO:
+    """Standard output for CSV and JSON: UTF-8 whatever the locale, with line ends as they are written."""
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")  # type: ignore[union-attr]
+    return sys.stdout
 
 
 def pairs(assignments: list[str] | None) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from pleura.cli.options import FullPrecision
+from pleura.cli.options import FullPrecision, data_output
 from pleura.errors import PleuraError
 from pleura.progress import say, track
 from pleura.wording import NOTICE, shortcut_warning
@@ -77,8 +77,7 @@ def predict(
     if format == Format.table:
         write = print_in_full if len(sources) <= IN_FULL else print_brief
     else:
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")  # type: ignore[union-attr]
-        write = {Format.csv: csv_writer, Format.jsonl: jsonl_writer}[format](sys.stdout)
+        write = {Format.csv: csv_writer, Format.jsonl: jsonl_writer}[format](data_output())
     statuses: Counter[str] = Counter()
     answered: dict[str, Model] = {}
     forcible = False
