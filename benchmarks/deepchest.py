@@ -4,7 +4,9 @@ python benchmarks/deepchest.py [--backbone NAME] [RECIPE...]
 """
 
 import argparse
+import copy
 import time
+from functools import partial
 
 import numpy as np
 import torch
@@ -24,8 +26,15 @@ def rate(work, images):
 
 
 @torch.inference_mode()
-def eager_rate(network, images, batch):
-    return rate(lambda some: [network.logits(one) for one in torch.tensor(some).split(batch)], images)
+def eager_rate(network, images, layout):
+    """At its better batch size."""
+    inputs = (torch.tensor(images) / 255).expand(-1, 3, -1, -1).contiguous(memory_format=layout)
+    network = copy.deepcopy(network).to(memory_format=layout)
+
+    def work(some, batch):
+        return [network.head.logits(network.trunk(one)) for one in some.split(batch)]
+
+    return max(rate(partial(work, batch=batch), inputs) for batch in (1, 8))
 
 
 def engine_rate(engine, images):
@@ -41,9 +50,12 @@ if __name__ == "__main__":
     for name in options.recipes:
         settings = {"pretrained": False} | ({"backbone": options.backbone} if options.backbone else {})
         network = find_recipe(name).configured(settings).network(4).eval()
-        theirs = max(eager_rate(network, images[:24], batch) for batch in (1, 8))
+        plain, tuned = (
+            eager_rate(network, images[:24], layout)
+            for layout in (torch.contiguous_format, torch.channels_last)
+        )
         graph = export(with_winograd(network), (1, 1, 224, 224), network.head.outputs, halve=False)
-        print(f"{name}: PyTorch {theirs:.1f} images/s")
+        print(f"{name}: PyTorch {plain:.1f} images/s, and {tuned:.1f} with channels last")
         for precision in (FULL_PRECISION, *reduced_precisions()):
             ours = engine_rate(Engine(graph, precision), images)
-            print(f"  Pleura in {precision}: {ours:.1f}, ratio {ours / theirs:.1f}")
+            print(f"  Pleura in {precision}: {ours:.1f}, ratios {ours / plain:.1f} and {ours / tuned:.1f}")
