@@ -165,7 +165,7 @@ def test_no_volume_is_kept_once_it_is_drawn(tmp_path):
         made.append(weakref.ref(volume.hu))
         return [nodule_result, sliced_result][source % 2](), volume
 
-    model = SimpleNamespace(name="balls", card=CARD, examine=examine, for_volumes=lambda: model)
+    model = SimpleNamespace(card=CARD, examine=examine, answerer_of=lambda _: model)
     results = stream_report(model, range(6), tmp_path, "positive", False)
     for _ in range(6):  # but the report is not yet written
         next(results)

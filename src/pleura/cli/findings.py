@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import typer
 
-from pleura.inference.results import Finding, Result
+from pleura.inference.results import MOST_SIMILAR, Finding, Result
 from pleura.reports.nodules import HEADINGS, nodules, seeks_nodules
 from pleura.wording import count, percent
 
-SIMILAR_SHOWN = 5
 BARS = "▁▂▃▄▅▆▇█"
 MOST_BARS = 60
 
@@ -100,7 +99,7 @@ def _charts(findings: list[Finding], width: int) -> Iterator[str]:
 
 
 def _similar(result: Result) -> Iterator[str]:
-    cases = result.similar[:SIMILAR_SHOWN]
+    cases = result.similar[:MOST_SIMILAR]
     for case in cases:
         width = max(len(each.label) for each in cases)
         yield f"{case.similarity:.3f}  {case.label:{width}}  {case.path or ''}".rstrip()

@@ -85,7 +85,7 @@ def predict(
         write(result)
         sys.stdout.flush()
         statuses[result.status] += 1
-        asked = loaded if result.model == loaded.name else loaded.for_volumes()
+        asked = loaded.answerer_of(result)
         if result.status == "ok":
             answered[asked.name] = asked
         elif result.status == "refused":  # a volume of the wrong kind has no size; a search needs its lungs

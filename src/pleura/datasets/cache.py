@@ -57,6 +57,14 @@ class Films:
             modalities=self.modalities[rows],
         )
 
+    @property
+    def known_modalities(self) -> Strings:
+        """What each file says it is, or else its table; empty where neither does."""
+        told = self.manifest.details.get("modality", self.modalities)
+        return np.array(
+            [own or other or "" for own, other in zip(self.modalities, told, strict=True)], object
+        )
+
     def canvases(self, rows: Iterable[int] | None = None) -> Iterator[Canvas]:
         return (Canvas(planes[0], *rest) for planes, *rest in self._stored(rows))
 

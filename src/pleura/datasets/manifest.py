@@ -1,5 +1,6 @@
 """A labelled data set, whatever layout it came in."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -25,6 +26,11 @@ class Skipped(NamedTuple):
 
     path: str
     reason: str
+
+
+def evenly(count: int, most: int) -> Rows:
+    """At most so many of `count` rows, at even steps."""
+    return np.arange(0, count, math.ceil(count / most) or 1)
 
 
 @dataclass(frozen=True)

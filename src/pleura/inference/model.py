@@ -84,6 +84,10 @@ class Model:
         """The model that answers for volumes."""
         return self
 
+    def answerer_of(self, result: Result) -> "Model":
+        """This model, or the one that it passed a volume on to."""
+        return self if result.model == self.name else self.for_volumes()
+
     def examine(self, source: Source, boxes: Boxes, force: bool) -> tuple[Result, Image | Volume | None]:
         """The result for one input, and its image or volume where it has one."""
         if boxes not in ("positive", "all"):

@@ -60,7 +60,7 @@ def stream_report(
         number, source = numbered
         result, image = model.examine(source, boxes, force)
         if image is not None and result.status == "ok":
-            cards[result.model] = answered_by(model, result).card
+            cards[result.model] = model.answerer_of(result).card
             if objects:
                 objects.add(number, source, result, image)
         return draw(overlays, number, result, image)
@@ -68,11 +68,6 @@ def stream_report(
     yield from write_predictions(folder, thread_map(work, enumerate(sources, 1), workers()), cards)
     for omission in objects.omissions() if objects else ():
         tell(omission)
-
-
-def answered_by(model: Model, result: Result) -> Model:
-    """The model itself, or the one that it passed a volume on to."""
-    return model if result.model == model.name else model.for_volumes()
 
 
 def write_report(scored: Scored, cards: Cards, folder: Path) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pleura.imaging.image import Image, UnreadableError, Volume
 from pleura.imaging.reader import read_image
 from pleura.inference.heatmaps import fitted
-from pleura.inference.results import Finding, Result, SimilarCase
+from pleura.inference.results import MOST_SIMILAR, Finding, Result, SimilarCase
 from pleura.reports.nodule_pictures import locator
 from pleura.reports.nodules import Nodule, outlines_on, seeks_nodules
 from pleura.reports.overlays import OVERLAY_SIDE, drawn_boxes, film_picture, heat_layer
@@ -19,7 +19,6 @@ from pleura.reports.urgency import is_alert, weight
 
 PAGE_SIDE = 720
 THUMBNAIL_SIDE = 200
-SIMILAR_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def section(result: Result, pictures: Pictures) -> dict[str, Any]:
         "pictures": pictures,
         "template": "scan.html" if seeks_nodules(result) else "film.html",
         "rows": [_row(result, finding) for finding in assessed(result)],
-        "similar": [(case, _thumbnail(case)) for case in result.similar[:SIMILAR_SHOWN]],
+        "similar": [(case, _thumbnail(case)) for case in result.similar[:MOST_SIMILAR]],
     }
 
 

@@ -1,6 +1,5 @@
 """Teaches the input guard what the training images look like. `inference.guard` says how it is used."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from torch.nn import functional
 
 from pleura.datasets.cache import Films
+from pleura.datasets.manifest import evenly
 from pleura.imaging.canvas import Canvas
 from pleura.inference.guard import JUNK, POSES, SCANNERS, THUMBNAIL_SIDE, Guard, GuardRules, thumbnail
 from pleura.networks.guard import GuardNet
@@ -45,12 +45,11 @@ def train_guard(training: Films, validation: Films, device: torch.device) -> tup
 
 
 def _sample(films: Films) -> Iterator[Canvas]:
-    return films.canvases(range(0, len(films), math.ceil(len(films) / SAMPLE)))
+    return films.canvases(evenly(len(films), SAMPLE))
 
 
 def _modalities(films: Films) -> list[str]:
-    stated = films.manifest.details.get("modality", films.modalities)
-    kinds = {own or label for own, label in zip(films.modalities, stated, strict=True)}
+    kinds = set(films.known_modalities)
     return sorted(kinds) if kinds <= SCANNERS.keys() else []
 
 

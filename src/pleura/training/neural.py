@@ -1,9 +1,9 @@
 """Fits a recipe that is one network."""
 
-import math
 from typing import Any
 
 from pleura.datasets.cache import Films
+from pleura.datasets.manifest import evenly
 from pleura.networks.classifier import Classifier
 from pleura.progress import say
 from pleura.recipes.neural import NeuralRecipe
@@ -27,9 +27,7 @@ def fit(recipe: NeuralRecipe, task: Task) -> Fitted:
 def new_network(recipe: NeuralRecipe, films: Films) -> Classifier:
     network = recipe.network(len(films.manifest.classes))
     if recipe.standardise:
-        network.standardise_like(
-            films.enhanced(range(0, len(films), math.ceil(len(films) / STATISTICS_SAMPLE)))
-        )
+        network.standardise_like(films.enhanced(evenly(len(films), STATISTICS_SAMPLE)))
     return network
 
 

@@ -1,6 +1,5 @@
 """From trained weights to a calibrated graph, taking only the shortcuts in precision that keep its scores."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 
 from pleura.datasets.cache import Films
-from pleura.datasets.manifest import Rows
+from pleura.datasets.manifest import Rows, evenly
 from pleura.engine import FULL_PRECISION, Engine, reduced_precisions, workers
 from pleura.errors import PleuraError
 from pleura.evaluation.metrics import mean_auroc
@@ -45,7 +44,7 @@ def ship(network: Classifier, validation: Films, patients: Rows, recipe: NeuralR
     say("Exporting and calibrating")
     network.eval()
     labels, size = validation.manifest.labels, validation.preprocessing.size
-    checked = np.arange(0, len(validation), math.ceil(len(validation) / CHECKED_FILMS))
+    checked = evenly(len(validation), CHECKED_FILMS)
     sample = validation.take(checked)
     with torch.no_grad():
         reference = _logits((network(torch.tensor(one)) for one in _inputs(sample)), "Checking", len(sample))

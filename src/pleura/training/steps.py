@@ -15,10 +15,11 @@ def train_steps(
     *,
     lr: float,
     weight_decay: float = 0.05,
+    warm_up: float = 0.15,
 ) -> None:
     """AdamW on one cycle. `loss` draws the batch of a step and scores it. Leaves the network in eval mode."""
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, total_steps=steps, pct_start=0.15)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, total_steps=steps, pct_start=warm_up)
     network.train()
     for step in track(range(steps), description, steps):
         optimizer.zero_grad()

@@ -1,6 +1,5 @@
 """Settles how a data set's images are framed and segmented, and measures every lesion."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from pleura.classes import is_negative
 from pleura.datasets.cache import Films
-from pleura.datasets.manifest import Manifest
+from pleura.datasets.manifest import Manifest, evenly
 from pleura.engine import Engine
 from pleura.errors import PleuraError
 from pleura.evaluation.outlines import mask_of, outline_metrics
@@ -87,8 +86,7 @@ def segment_all(recipe: DualGraphRecipe, task: Task, framing: Framing) -> Segmen
 
 def check_is_ct(films: Films) -> None:
     """By what the files or the table say. Where they are silent, the bundled guard knows a chest X-ray."""
-    stated = films.manifest.details.get("modality", films.modalities)
-    kinds = np.array([own or told or "" for own, told in zip(films.modalities, stated, strict=True)])
+    kinds = films.known_modalities
     if len(others := np.flatnonzero(np.isin(kinds, list(SCANNERS.keys() - {"ct"})))):
         raise PleuraError(
             f"{films.manifest.paths[others[0]]} is {SCANNERS[kinds[others[0]]]}; {len(others):,} of the "
@@ -128,7 +126,7 @@ def choose_framing(recipe: DualGraphRecipe, training: Manifest) -> Framing:
 
 
 def spread(manifest: Manifest, most: int) -> Manifest:
-    return manifest.take(np.arange(0, len(manifest), math.ceil(len(manifest) / most) or 1))
+    return manifest.take(evenly(len(manifest), most))
 
 
 def each_image(work: Callable[[Image], T], manifest: Manifest, description: str) -> Iterator[T]:

@@ -22,9 +22,9 @@ from pleura.imaging.canvas import Pixels
 from pleura.imaging.reader import read_image
 from pleura.networks.text import STRIDE, TextNet
 from pleura.preprocessing.text import SIDE, Mask, detector_input, regions
-from pleura.progress import track
 from pleura.training.export import export
 from pleura.training.hardware import mixed_precision
+from pleura.training.steps import train_steps
 from pleura.training.text_images import add_nodule, burn, drawn_slice, stamp
 
 ROUNDS, STEPS_A_ROUND, BATCH, CROP = 4, 8000, 16, 128
@@ -79,23 +79,20 @@ def train_detector(films: list[Path], fonts: list[Path]) -> bytes:
     backgrounds += [Background(drawn_slice(SIDE), np.zeros_like(RIM)) for _ in range(SLICES)]
     stamps = [stamp(random.choice(fonts)) for _ in range(STAMPS)]
     network = TextNet().to(memory_format=torch.channels_last)
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.03, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, ROUNDS * STEPS_A_ROUND, pct_start=0.05)
-    for finished in range(ROUNDS):
-        if finished:
+
+    def loss(step: int) -> torch.Tensor:
+        if step and step % STEPS_A_ROUND == 0:
             _relabel(network, backgrounds)
-        network.train()
-        for _ in track(range(STEPS_A_ROUND), f"Round {finished + 1}", STEPS_A_ROUND):
-            crops = [_crop(random.choice(backgrounds), stamps) for _ in range(BATCH)]
-            images, labels = (torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True))
-            with mixed_precision(CPU):
-                logits = network(images[:, None])[:, 0]
-            text, trust = (labels / 255).unbind(3)
-            loss = functional.binary_cross_entropy_with_logits(logits, text, trust)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            schedule.step()
+            network.train()
+        crops = [_crop(random.choice(backgrounds), stamps) for _ in range(BATCH)]
+        images, labels = (torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True))
+        with mixed_precision(CPU):
+            logits = network(images[:, None])[:, 0]
+        text, trust = (labels / 255).unbind(3)
+        return functional.binary_cross_entropy_with_logits(logits, text, trust)
+
+    steps = ROUNDS * STEPS_A_ROUND
+    train_steps(network, loss, steps, "Text detector", lr=6e-3, weight_decay=0.03, warm_up=0.05)
     return export(network, (1, 1, SIDE, SIDE), ["logits"], halve=True)
 
 
