@@ -66,7 +66,8 @@ class Verdict(NamedTuple):
 
 class Guard:
     def __init__(self, graph: bytes, rules: GuardRules) -> None:
-        self._engine = Engine(graph)
+        """Without a graph, it refuses only other modalities and blank images."""
+        self._engine = Engine(graph) if graph else None
         self._rules = rules
 
     def wrong_modality(self, modality: str | None) -> str | None:
@@ -82,6 +83,8 @@ class Guard:
             return Verdict(refusal)
         if np.ptp(canvas.film) == 0:
             return Verdict("The image is blank.")
+        if not self._engine:
+            return Verdict()
         fits = self.fits(canvas)
         pose = POSES[fits.argmax()]
         if fits.max() < (self._rules.least_fit if pose == Pose() else LEAST_FIT_TO_CORRECT):
@@ -90,6 +93,7 @@ class Guard:
 
     def fits(self, canvas: Canvas) -> NDArray[np.float32]:
         """For each pose that the input might have, the mean log probability of the answers it implies."""
+        assert self._engine
         small = thumbnail(canvas, THUMBNAIL_SIDE)
         [answers] = self._engine(np.stack([pose.apply(small) for pose in POSES])[:, None])
         if not self._rules.knows_poses:

@@ -19,7 +19,7 @@ from pleura.inference.guard import GuardRules
 from pleura.preprocessing.chain import Preprocessing
 from pleura.storage import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_BYTES = 2**31  # ONNX's own limit
 BUNDLED = Path(__file__).parents[1] / "models"
 DEFAULT_MODEL = "chest-xray"

@@ -1,6 +1,7 @@
 """What a run gives to the code that fits one kind of model, and what it gets back."""
 
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +9,9 @@ import torch
 from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Rows
 from pleura.inference.decisions import Calibration, Floats
+from pleura.recipes.settings import Recipe
+
+FITTERS = {"network": "neural", "graph": "graph", "lesion": "lesions"}  # the module for each kind of model
 
 
 class Part(NamedTuple):
@@ -45,3 +49,9 @@ class Fitted:
     """By name, for the report's comparison."""
     files: dict[str, str] = field(default_factory=dict)
     """Text for the run folder, by file name. Unlike the parts, it may name images."""
+
+
+def fit(recipe: Recipe, task: Task) -> Fitted:
+    torch.manual_seed(recipe.seed)
+    fitted: Fitted = import_module(f"pleura.training.{FITTERS[recipe.kind]}").fit(recipe, task)
+    return fitted

@@ -17,6 +17,7 @@ from torch import nn
 from pleura.errors import PleuraError
 from pleura.evaluation.metrics import running_figures
 from pleura.inference.decisions import Floats
+from pleura.networks.layers import paces
 from pleura.progress import say, track
 from pleura.recipes.neural import Course
 from pleura.training.calibration import calibrated_loss
@@ -81,9 +82,8 @@ class Trainer(Generic[Network]):
             [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
             for module in (self.network, self.average)
         )
-        self.optimizer = OPTIMIZERS[course.optimizer](
-            network.parameters(), course.lr, weight_decay=course.weight_decay
-        )
+        groups = [{"params": own, "pace": pace} for pace, own in paces(network).items()]
+        self.optimizer = OPTIMIZERS[course.optimizer](groups, course.lr, weight_decay=course.weight_decay)
         self._loss = partial(named_loss, course.loss, exclusive=examples.exclusive)
         self._trained = 0  # examples, in the last epoch
 
@@ -121,7 +121,8 @@ class Trainer(Generic[Network]):
         )
         for step, inputs in enumerate(batches):
             epochs_done = number - 1 + step / len(draws)
-            self.optimizer.param_groups[0]["lr"] = learning_rate(course, epochs_done)
+            for group in self.optimizer.param_groups:
+                group["lr"] = group["pace"] * learning_rate(course, epochs_done)
             logits = _logits(self.network, inputs)
             self.optimizer.zero_grad()
             self._loss(logits, targets[step]).backward()

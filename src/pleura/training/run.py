@@ -3,12 +3,10 @@
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from pleura.datasets.cache import decode
 from pleura.datasets.checks.examination import examine
@@ -27,14 +25,14 @@ from pleura.reports.evaluation import write_evaluation
 from pleura.reports.tables import write_csv
 from pleura.storage import new_folder, write_text
 from pleura.training.card import describe_training, figures
-from pleura.training.fitting import Fitted, Part, Task
+from pleura.training.fitting import Part, Task, fit
 from pleura.training.guard import train_guard
 from pleura.training.hardware import pick_device
+from pleura.training.planning import planned
 from pleura.training.rivals import rival_scores
 from pleura.wording import few_patients
 
 FEWEST_IMAGES = 20
-FITTERS = {"network": "neural", "graph": "graph", "lesion": "lesions"}  # the module for each kind of model
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,7 @@ def train(
     device = pick_device(plan.device)
     manifest = load_data(data, rename=rename, uncertain=uncertain, blank=blank)
     folder = new_folder(out)
+    plan = planned(plan, manifest, device)
 
     films = decode(manifest, plan.preprocessing)
     manifest = films.manifest
@@ -77,8 +76,7 @@ def train(
         films, np.flatnonzero(splits == "train"), np.flatnonzero(splits == "test"), groups
     )
 
-    torch.manual_seed(plan.seed)
-    fitted: Fitted = import_module(f"pleura.training.{FITTERS[plan.kind]}").fit(plan, task)
+    fitted = fit(plan, task)
     if (unreliable := fitted.calibration.not_assessed(manifest.classes)) and manifest.has_contrast:
         say(
             f"Not assessed, as {len(validation.films):,} validation images cannot show the model to beat "
