@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from pleura.errors import PleuraError
+from pleura.evaluation.calibration import calibrate
 from pleura.inference.cases import record_cases
 from pleura.inference.decisions import Calibration
 from pleura.inference.lesion_scorer import APPEARANCE, METHOD, SEGMENTER, describe_method
@@ -22,7 +23,6 @@ from pleura.radiomics.selection import SELECTORS, select
 from pleura.radiomics.survey import CALCIFIED, SIZE
 from pleura.recipes.dgcnn import DualGraphRecipe
 from pleura.training.appearance import learn_appearance
-from pleura.training.calibration import calibrate
 from pleura.training.dual_gcn import train_dual_gcn
 from pleura.training.export import export
 from pleura.training.fitting import Fitted, Part, Rival, Task

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from torch import nn
 
 from pleura.errors import PleuraError
+from pleura.evaluation.calibration import calibrated_loss
 from pleura.evaluation.metrics import running_figures
 from pleura.inference.decisions import Floats
 from pleura.networks.layers import paces
 from pleura.progress import say, track
 from pleura.recipes.neural import Course
-from pleura.training.calibration import calibrated_loss
 from pleura.training.examples import Draw, Examples, balanced
 from pleura.training.hardware import fastest_layout, mixed_precision
 from pleura.training.losses import named_loss

@@ -17,6 +17,7 @@ from pleura.datasets.splits import PARTS, assign_splits, leak_groups
 from pleura.engine import Engine
 from pleura.errors import PleuraError
 from pleura.evaluation.bootstrap import Bootstrap
+from pleura.evaluation.calibration import calibrate
 from pleura.evaluation.metrics import Scores, class_metrics
 from pleura.imaging.canvas import Pixels
 from pleura.imaging.reader import read_image
@@ -26,7 +27,6 @@ from pleura.inference.model_file import VOLUME_MODEL, ModelFile
 from pleura.inference.nodule_model import LESION_NETWORK
 from pleura.inference.scan.views import PLANES, SIDE
 from pleura.preprocessing.chain import Preprocessing
-from pleura.training.calibration import calibrate
 from pleura.training.export import export
 from pleura.training.fitting import Fitted
 from pleura.training.nodule_patches import fit_patches

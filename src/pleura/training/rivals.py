@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pleura.datasets.checks.shortcuts import origin_baselines
+from pleura.evaluation.calibration import calibrate
 from pleura.evaluation.metrics import Scores
-from pleura.training.calibration import calibrate
 from pleura.training.fitting import Fitted, Task
 
 

@@ -11,6 +11,7 @@ from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Rows, evenly
 from pleura.engine import FULL_PRECISION, Engine, reduced_precisions, workers
 from pleura.errors import PleuraError
+from pleura.evaluation.calibration import calibrate
 from pleura.evaluation.metrics import mean_auroc
 from pleura.imaging.canvas import Pixels
 from pleura.inference.decisions import Calibration, Floats
@@ -19,7 +20,6 @@ from pleura.networks.winograd import with_winograd
 from pleura.parallel import thread_map
 from pleura.progress import say, track
 from pleura.recipes.neural import NeuralRecipe
-from pleura.training.calibration import calibrate
 from pleura.training.export import export
 
 MOST_AUROC_GAP = 0.002

@@ -6,8 +6,8 @@ import torch
 from scipy.special import expit, softmax
 from sklearn.metrics import f1_score
 
+from pleura.evaluation.calibration import calibrate
 from pleura.inference.decisions import Calibration
-from pleura.training.calibration import calibrate
 from pleura.training.export import to_bfloat16
 from pleura.training.shipping import Shipped, agreement
 
