@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,40 @@ RESULT_NAMES = (
     *("report.html", "results.jsonl", "results.csv", "nodules.csv"),
     *("model.pleura", "split.csv", "metrics.json", "predictions.csv", "plots", "audit.json", "cases.json"),
 )
+LOCK = ".pleura-lock"
+_PARTIAL = re.compile(r"\..+\.[0-9]+\.partial")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that becomes `path` once the block has finished."""
+def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """A temporary path that becomes `path` once the block has finished.
+
+    A `durable` file is whole after a power cut too, at the price of waiting for the disk.
+    """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
+        if durable:
+            sync(partial)
         partial.replace(path)
+        if durable:
+            with suppress(OSError):  # Windows and some network drives cannot sync a folder
+                sync(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 
 
+def sync(path: Path) -> None:
+    """Wait until the file is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
+    with replacing(path, durable=True) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
@@ -51,3 +71,36 @@ def new_folder(path: str | os.PathLike[str]) -> Path:
         raise FileExistsError(f"{folder} already holds {taken[0]}; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+@contextmanager
+def claimed(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A `new_folder` that is `locked` for the block."""
+    with locked(new_folder(path)) as folder:
+        yield new_folder(folder)  # again, since another job may have finished meanwhile
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str], *, wait: bool = False) -> Iterator[Path]:
+    """A folder that no other job writes during the block. The lock dies with its process."""
+    from filelock import FileLock, Timeout
+
+    folder = Path(path)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK, thread_local=False).acquire(blocking=wait)
+    except Timeout:
+        raise FileExistsError(f"Another job is writing to {folder}; wait, or choose another folder") from None
+    with lock:
+        try:
+            clear_partials(folder)
+            yield folder
+        finally:
+            with suppress(OSError):  # while it is held, so that a waiting job starts over on a new file
+                (folder / LOCK).unlink()
+
+
+def clear_partials(folder: Path) -> None:
+    """Remove what killed writers left. No one else may be writing there."""
+    for name in filter(_PARTIAL.fullmatch, os.listdir(folder)):  # noqa: PTH208
+        (folder / name).unlink(missing_ok=True)
