@@ -1,10 +1,8 @@
 """Each image decoded once and kept on disk, so that a data set of any size needs little memory."""
 
-import hashlib
 import os
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+import random
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -13,32 +11,37 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.datasets.decoding import decoded, digest_of, stamp
 from pleura.datasets.manifest import Manifest, Skipped, Strings
+from pleura.datasets.store import Store
+from pleura.datasets.store import connected as connected
 from pleura.errors import PleuraError
 from pleura.imaging.canvas import Canvas, Pixels
-from pleura.imaging.image import UnreadableError
-from pleura.imaging.reader import read_image
 from pleura.parallel import thread_map
 from pleura.preprocessing.chain import Preprocessing
 from pleura.progress import track
 from pleura.storage import cache_folder
 
 DECODING_VERSION = 2  # raise it when a reader or the preprocessing gives other pixels
-IMAGES_A_COMMIT = 256
-SCHEMA = """CREATE TABLE IF NOT EXISTS canvases (
-    path BLOB PRIMARY KEY, stamp TEXT, digest TEXT,
-    width INT, height INT, modality TEXT, aspect REAL, pixels BLOB)"""
+IMAGES_A_BATCH = 64
+RECORDS_A_BATCH = 8192
+DETACHED = (".mhd", ".nhdr")  # their pixels lie in other files, so their own stamps prove nothing
 
 
 @dataclass(frozen=True)
 class Films:
-    """The readable rows of a manifest, with their preprocessed pixels at hand."""
+    """The readable rows of a manifest, with their preprocessed pixels at hand.
+
+    Pixels are stored under their own digest, so they stay the same whatever happens to the files later.
+    """
 
     manifest: Manifest
     preprocessing: Preprocessing
-    database: Path
+    store: Store
+    keys: Strings
     sizes: NDArray[np.int64]
     """(images, 2): each file's own width and height."""
+    aspects: NDArray[np.float64]
     digests: Strings
     """Equal for images with equal preprocessed pixels."""
     modalities: Strings
@@ -52,7 +55,9 @@ class Films:
         return replace(
             self,
             manifest=self.manifest.take(rows),
+            keys=self.keys[rows],
             sizes=self.sizes[rows],
+            aspects=self.aspects[rows],
             digests=self.digests[rows],
             modalities=self.modalities[rows],
         )
@@ -66,100 +71,95 @@ class Films:
         )
 
     def canvases(self, rows: Iterable[int] | None = None) -> Iterator[Canvas]:
-        return (Canvas(planes[0], *rest) for planes, *rest in self._stored(rows))
+        for row, planes in self._stored(range(len(self)) if rows is None else rows):
+            width, height = self.sizes[row].tolist()
+            yield Canvas(planes[0], width, height, self.modalities[row], float(self.aspects[row]))
 
     def pixels(self, rows: Iterable[int]) -> Pixels:
         """(rows, side, side)."""
-        return np.stack([canvas.pixels for canvas in self.canvases(rows)])
+        return np.stack([planes[0] for _, planes in self._stored(rows)])
 
     def enhanced(self, rows: Iterable[int]) -> Pixels:
         """The same after denoising and CLAHE, where the preprocessing has them."""
-        return np.stack([planes[-1] for planes, *_ in self._stored(rows)])
+        return np.stack([planes[-1] for _, planes in self._stored(rows)])
 
-    def _stored(self, rows: Iterable[int] | None) -> Iterator[tuple[Any, ...]]:
-        """Each row's planes of pixels, and the other fields of its canvas."""
-        side = self.preprocessing.side
-        with connected(self.database) as database:
-            for row in range(len(self)) if rows is None else rows:
-                query = "SELECT pixels, width, height, modality, aspect FROM canvases WHERE path = ?"
-                [(pixels, *rest)] = database.execute(query, [os.fsencode(self.manifest.paths[row])])
-                yield np.frombuffer(pixels, np.uint8).reshape(-1, side, side), *rest
+    def _stored(self, rows: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
+        """Each row with its planes of pixels. Those that the cache has lost are decoded again."""
+        side, remaining = self.preprocessing.side, iter(rows)
+        while batch := list(islice(remaining, IMAGES_A_BATCH)):
+            found = dict(zip(batch, self.store.get([self.keys[row].encode() for row in batch]), strict=True))
+            lost = [row for row, planes in found.items() if planes is None]
+            again = dict(zip(lost, thread_map(self._decoded_again, lost), strict=True))
+            self.store.put((self.keys[row].encode(), planes) for row, planes in again.items())
+            for row in batch:
+                yield row, np.frombuffer(found[row] or again[row], np.uint8).reshape(-1, side, side)
+
+    def _decoded_again(self, row: int) -> bytes:
+        path, _, planes = decoded(self.manifest.paths[row], self.preprocessing)
+        if digest_of(planes) != self.keys[row]:
+            raise PleuraError(f"{path} has changed since this run began, and the cache has lost its pixels.")
+        return planes
 
 
 def cache_file(contents: str) -> Path:
     """The database for what is so described."""
-    file = cache_folder() / f"{_digest(f'{DECODING_VERSION} {contents}'.encode())}.sqlite"
-    file.touch(mode=0o600)  # it holds patients' images
-    return file
+    return cache_folder() / f"{digest_of(f'{DECODING_VERSION} {contents}'.encode())}.sqlite"
+
+
+def stores(preprocessing: Preprocessing) -> tuple[Store, Store]:
+    """Records by path, and pixels by digest. They lie apart, so that checking freshness reads little."""
+    chain = replace(preprocessing, colours="grey")
+    return Store(cache_file(f"records {chain}")), Store(cache_file(f"pixels {chain}"))
 
 
 def decode(manifest: Manifest, preprocessing: Preprocessing) -> Films:
     """Decode what is new or changed. Rows that cannot be read move to the manifest's `skipped`."""
-    file = cache_file(str(replace(preprocessing, colours="grey")))
-    with connected(file) as database:
-        database.execute(SCHEMA)
-        failures = _refresh(database, manifest.paths, preprocessing)
-        readable = manifest.take(np.array([path not in failures for path in manifest.paths], bool))
-        query = "SELECT width, height, digest, modality FROM canvases WHERE path = ?"
-        found = [database.execute(query, [os.fsencode(path)]).fetchone() for path in readable.paths]
+    records, failures = _refresh(list(dict.fromkeys(manifest.paths)), preprocessing)
+    readable = manifest.take(np.array([path in records for path in manifest.paths], bool))
     skipped = (*manifest.skipped, *(Skipped(*failure) for failure in failures.items()))
-    if not found:
+    if not records:
         first = f" The first: {skipped[0].reason}" if skipped else ""
         raise PleuraError(f"No image of {manifest.name} can be read ({len(skipped):,} tried).{first}")
-    facts = np.array(found, object)
-    sizes = facts[:, :2].astype(np.int64)
-    return Films(replace(readable, skipped=skipped), preprocessing, file, sizes, facts[:, 2], facts[:, 3])
+    keys, digests, modalities = (np.empty(len(readable), object) for _ in range(3))
+    numbers = np.empty((len(readable), 3))
+    for row, path in enumerate(readable.paths):
+        _, keys[row], digests[row], modality, width, height, aspect = records[path].split("\t")
+        modalities[row], numbers[row] = modality or None, (int(width), int(height), float(aspect))
+    sizes, aspects, pixels = numbers[:, :2].astype(np.int64), numbers[:, 2], stores(preprocessing)[1]
+    readable = replace(readable, skipped=skipped)
+    return Films(readable, preprocessing, pixels, keys, sizes, aspects, digests, modalities)
 
 
-def _refresh(database: sqlite3.Connection, paths: Strings, preprocessing: Preprocessing) -> dict[str, str]:
-    """Store the images that the cache lacks. Returns the reason for each path that failed."""
-    failures: dict[str, str] = {}
+def _refresh(paths: list[str], preprocessing: Preprocessing) -> tuple[dict[str, str], dict[str, str]]:
+    """Store the images that the cache lacks. Returns each path's record, or the reason why it has none."""
+    index, pixels = stores(preprocessing)
+    records, failures = {}, {}
 
-    def is_fresh(path: str) -> bool:
-        query = "SELECT 1 FROM canvases WHERE path = ? AND stamp = ?"
-        return bool(database.execute(query, [os.fsencode(path), _stamp(path)]).fetchall())
+    def lacking(some: Sequence[str]) -> list[str]:
+        for path, stored in zip(some, index.get(list(map(os.fsencode, some))), strict=True):
+            if stored and (record := stored.decode()).startswith(f"{stamp(path)}\t"):
+                records[path] = record
+        return [path for path in some if path not in records]
 
-    def record(path: str) -> tuple[Any, ...] | None:
-        stamp = _stamp(path)
-        try:
-            canvas = preprocessing(read_image(path))
-        except UnreadableError as error:
-            failures[path] = str(error)
-            return None
-        pixels = canvas.pixels.tobytes()
-        planes = pixels + (preprocessing.enhance(canvas).tobytes() if preprocessing.enhances else b"")
-        facts = canvas.width, canvas.height, canvas.modality, canvas.aspect
-        return os.fsencode(path), stamp, _digest(pixels), *facts, planes
+    def still_lacking(batches: list[list[str]]) -> Iterator[str | None]:
+        """Runs that start together go in different orders, and skip what another has stored meanwhile."""
+        random.SystemRandom().shuffle(batches)
+        for batch in batches:
+            wanted = lacking(batch)
+            yield from (*wanted, *[None] * (len(batch) - len(wanted)))
 
-    stale = [path for path in dict.fromkeys(paths) if not is_fresh(path)]
-    records = filter(None, track(thread_map(record, stale), "Decoding", len(stale)))
-    while batch := list(islice(records, IMAGES_A_COMMIT)):
-        with database:
-            database.executemany("INSERT OR REPLACE INTO canvases VALUES (?, ?, ?, ?, ?, ?, ?, ?)", batch)
-    return {path: failures[path] for path in stale if path in failures}
-
-
-@contextmanager
-def connected(file: Path) -> Iterator[sqlite3.Connection]:
-    try:
-        with closing(sqlite3.connect(file, timeout=600, check_same_thread=False)) as database:
-            # A cache can be made again, so large pages and no waiting for the disk.
-            database.executescript("PRAGMA page_size = 16384; PRAGMA synchronous = OFF")
-            yield database
-    except sqlite3.Error as error:
-        raise PleuraError(
-            f"The image cache {file} failed: {error}. It is safe to delete; PLEURA_CACHE moves it."
-        ) from error
+    stale = [path for some in _batches(paths, RECORDS_A_BATCH) for path in lacking(some)]
+    wanted = filter(None, track(still_lacking(_batches(stale, IMAGES_A_BATCH)), "Decoding", len(stale)))
+    results = thread_map(lambda path: decoded(path, preprocessing), wanted)
+    while done := list(islice(results, IMAGES_A_BATCH)):
+        failures |= {each.path: each.record for each in done if not each.planes}
+        done = [each for each in done if each.planes]
+        records |= {each.path: each.record for each in done}
+        pixels.put((each.record.split("\t")[1].encode(), each.planes) for each in done)
+        lasting = (each for each in done if not each.path.lower().endswith(DETACHED))
+        index.put((os.fsencode(each.path), each.record.encode()) for each in lasting)
+    return records, {path: failures[path] for path in stale if path in failures}
 
 
-def _stamp(path: str) -> str:
-    """Changes whenever the file does."""
-    try:
-        status = Path(path).stat()
-    except OSError:
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
+def _batches(paths: list[str], size: int) -> list[list[str]]:
+    return [paths[start : start + size] for start in range(0, len(paths), size)]
