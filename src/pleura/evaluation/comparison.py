@@ -1,5 +1,6 @@
 """A model's figures beside those of other methods on the same patients, over all and in each subgroup."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,15 +14,17 @@ from pleura.evaluation.metrics import Scores, class_draws, class_metrics, one_la
 MOST_SUBGROUPS = 30  # of one kind; the largest are taken
 
 
-def summarise(scores: Scores, groups: Rows, rivals: Mapping[str, Scores]) -> dict[str, Any]:
-    bootstrap = Bootstrap(groups)
+def summarise(
+    scores: Scores, groups: Rows, rivals: Mapping[str, Scores], bootstrap: Bootstrap | None = None
+) -> dict[str, Any]:
+    bootstrap = bootstrap or Bootstrap(groups)
     figures: dict[str, Any] = {
         "images": len(groups),
-        "patients": len(set(groups)),
+        "patients": len(np.unique(groups)),
         **class_metrics(scores, bootstrap),
     }
     for own, labels in zip(figures["classes"].values(), scores.labels.T, strict=True):
-        own["patients"] = len(set(groups[labels == 1]))
+        own["patients"] = len(np.unique(groups[labels == 1]))
     if scores.exclusive and any(scores.reliable):
         figures["one_label"] = one_label_metrics(scores, bootstrap)
     if rivals:
@@ -30,21 +33,24 @@ def summarise(scores: Scores, groups: Rows, rivals: Mapping[str, Scores]) -> dic
 
 
 def subgroups(
-    scores: Scores, groups: Rows, rivals: Mapping[str, Scores], kinds: Mapping[str, Strings]
+    scores: Scores,
+    groups: Rows,
+    rivals: Mapping[str, Scores],
+    kinds: Mapping[str, Strings],
+    bootstrap: Bootstrap | None = None,
 ) -> dict[str, dict[str, Any]]:
     """The same for each value of each kind, such as each source, where the rows differ in it."""
+    whole = bootstrap or Bootstrap(groups)
+
+    def figures(rows: Rows) -> dict[str, Any]:
+        theirs = {name: one.take(rows) for name, one in rivals.items()}
+        return summarise(scores.take(rows), groups[rows], theirs, whole.take(rows))
+
     found = {}
     for kind, column in kinds.items():
-        values, counts = np.unique(column, return_counts=True)
-        if len(values) > 1:
-            largest = values[np.sort(np.argsort(-counts, kind="stable")[:MOST_SUBGROUPS])]
-            found[kind] = {
-                value or "unknown": summarise(
-                    scores.take(rows), groups[rows], {name: one.take(rows) for name, one in rivals.items()}
-                )
-                for value in largest
-                for rows in [column == value]
-            }
+        if len(largest := Counter(column).most_common(MOST_SUBGROUPS)) > 1:
+            values = sorted(value for value, _ in largest)
+            found[kind] = {value or "unknown": figures(np.flatnonzero(column == value)) for value in values}
     return found
 
 

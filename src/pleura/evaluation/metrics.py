@@ -10,6 +10,7 @@ from pleura.evaluation.bootstrap import Bootstrap, Draws, Estimate, defined_mean
 from pleura.inference.decisions import activate
 
 CALIBRATION_BINS = 10
+OUTCOMES = ("tp", "fp", "tn", "fn")
 METRICS = {
     "auroc": "AUROC",
     "average_precision": "Average precision",
@@ -34,6 +35,10 @@ class Scores:
     probabilities: NDArray[np.float64]
     positive: NDArray[np.bool_]
     exclusive: bool = False
+    calibrated: bool = True
+    """False where `probabilities` holds scores of another kind, which only rank the images."""
+    decided: bool = True
+    """False where there is no threshold, so that `positive` means nothing."""
 
     def take(self, rows: NDArray[Any]) -> Self:
         return replace(
@@ -50,15 +55,17 @@ def class_metrics(scores: Scores, bootstrap: Bootstrap) -> dict[str, Any]:
     judged, assessed = [], []
     for index, name in enumerate(scores.classes):
         draws = class_draws(scores, index, bootstrap)
-        draws["calibration_error"] = _calibration_error(
-            scores.labels[:, index], scores.probabilities[:, index], bootstrap
+        labels = scores.labels[:, index]
+        draws["calibration_error"] = (
+            _calibration_error(labels, scores.probabilities[:, index], bootstrap)
+            if scores.calibrated
+            else np.full_like(draws["auroc"], np.nan)
         )
-        counts = {outcome: int(draws[outcome][0]) for outcome in ("tp", "fp", "tn", "fn")}
         classes[name] = {
             "reliable": scores.reliable[index],
-            "positives": counts["tp"] + counts["fn"],
-            "negatives": counts["tn"] + counts["fp"],
-            "confusion": counts,
+            "positives": int((labels == 1).sum()),
+            "negatives": int((labels == 0).sum()),
+            "confusion": {key: int(draws[key][0]) for key in OUTCOMES} if scores.decided else None,
             **{metric: estimate(draws[metric])._asdict() for metric in METRICS},
         }
         if not np.isnan(draws["auroc"][0]):  # a class with one outcome only would flatter the means
@@ -70,26 +77,24 @@ def class_metrics(scores: Scores, bootstrap: Bootstrap) -> dict[str, Any]:
 def class_draws(scores: Scores, index: int, bootstrap: Bootstrap) -> dict[str, Draws]:
     """One class's counts, and the figures of its ranking and its decisions."""
     labels = scores.labels[:, index]
-    tn, fp, fn, tp = bootstrap.sums(~np.isnan(labels), 2 * (labels == 1) + scores.positive[:, index], 4)
+    outcomes = bootstrap.sums(~np.isnan(labels), 2 * (labels == 1) + scores.positive[:, index], 4)
+    tn, fp, fn, tp = outcomes if scores.decided else outcomes * np.nan
     ranking = ranking_metrics(labels, scores.probabilities[:, index], bootstrap)
     return {"tp": tp, "fp": fp, "tn": tn, "fn": fn, **ranking, **decision_metrics(tp, fp, tn, fn)}
 
 
 def ranking_metrics(labels: NDArray[Any], scores: NDArray[Any], bootstrap: Bootstrap) -> dict[str, Draws]:
-    """AUROC and average precision. Only the positives' scores matter, so negatives are binned around them."""
-    cuts = np.unique(-scores[labels == 1])  # best first
-    passed = np.searchsorted(cuts, -scores, "left")
-    tied = np.searchsorted(cuts, -scores, "right") > passed
-    positives = bootstrap.sums(labels == 1, passed, len(cuts))
-    negatives = bootstrap.sums(labels == 0, 2 * passed + tied, 2 * len(cuts) + 1)
-    true_calls, false_calls = positives.cumsum(axis=0), negatives.cumsum(axis=0)[1::2]
-    all_positives, all_negatives = positives.sum(axis=0), negatives.sum(axis=0)
-    beaten = all_negatives - false_calls + negatives[1::2] / 2
-    precisions = true_calls / np.maximum(true_calls + false_calls, 1)
-    return {
-        "auroc": ratio((positives * beaten).sum(axis=0), all_positives * all_negatives),
-        "average_precision": ratio((positives * precisions).sum(axis=0), all_positives),
-    }
+    """AUROC and average precision. The rows are sorted once, for all draws."""
+    from pleura.evaluation.kernels import ranked_sums
+
+    rows = np.concatenate([np.flatnonzero(labels == 1), np.flatnonzero(labels == 0)])
+    _, rank, tied = np.unique(-scores[rows], return_inverse=True, return_counts=True)
+    rows = rows[np.argsort(2 * rank + (labels[rows] == 0))]
+    positives, negatives, lost, precisions = ranked_sums(
+        np.append(0, tied.cumsum()), bootstrap.patient_of_row[rows], labels[rows] == 1, bootstrap.times_drawn
+    )
+    pairs = positives.astype(np.float64) * negatives
+    return {"auroc": ratio(pairs - lost, pairs), "average_precision": ratio(precisions, positives)}
 
 
 def mean_auroc(labels: NDArray[Any], scores: NDArray[Any]) -> float:
@@ -132,8 +137,10 @@ def one_label_metrics(scores: Scores, bootstrap: Bootstrap) -> dict[str, Any]:
     """For one class an image: accuracy, loss, and the confusion matrix, whose last column is for no call."""
     draws, true = one_label_draws(scores, bootstrap), scores.labels == 1
     confusion = draws.pop("confusion")[..., 0].astype(int).tolist()
-    surprise = -np.log(np.where(true, scores.probabilities, 1)).sum(axis=1)
-    draws["loss"] = ratio(bootstrap.sums(surprise)[0], bootstrap.sums(true.any(axis=1))[0])
+    given = np.where(true, scores.probabilities, 1)
+    surprise = -np.log(np.where(given > 0, given, np.finfo(float).eps)).sum(axis=1)  # a table rounds to 0
+    loss = ratio(bootstrap.sums(surprise)[0], bootstrap.sums(true.any(axis=1))[0])
+    draws["loss"] = loss if scores.calibrated else loss * np.nan
     return {**{name: estimate(values)._asdict() for name, values in draws.items()}, "confusion": confusion}
 
 

@@ -1,7 +1,8 @@
 """Runs a model over labelled films, as `predict` would, and measures it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,19 +10,23 @@ import numpy as np
 from pleura.classes import class_key, is_normal
 from pleura.datasets.cache import Films
 from pleura.datasets.checks.cues import origins
-from pleura.datasets.manifest import Manifest, Rows
+from pleura.datasets.identity import data_fingerprint
+from pleura.datasets.manifest import Manifest, Rows, Strings
 from pleura.engine import workers
 from pleura.errors import PleuraError
+from pleura.evaluation.ages import age_bands
+from pleura.evaluation.bootstrap import Bootstrap
 from pleura.evaluation.comparison import subgroups, summarise
 from pleura.evaluation.localisation import Case, box_metrics
 from pleura.evaluation.metrics import Scores
 from pleura.imaging.canvas import Canvas
-from pleura.inference.model import Model
-from pleura.inference.results import Outline
+from pleura.inference.model import Model, Reading
+from pleura.inference.results import Finding, Outline
 from pleura.parallel import thread_map
 from pleura.progress import track
 
-SUBGROUPS = ("modality", "source")
+SUBGROUPS = ("modality", "source", "view", "sex", "age")
+LIBRARIES = ("pleura", "numpy", "scipy", "openvino")
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,10 @@ class Evaluation:
     """The rows of `scores`."""
     outlines: list[list[Outline]] = field(repr=False)
     """Of each row, where the model segments."""
+    groups: Rows = field(repr=False)
+    """Each row's patient, or its group of linked films."""
+    findings: Callable[[int], list[Finding]] | None = field(default=None, repr=False, compare=False)
+    """Runs the model on a row again, for its heat maps. None where the scores came from a table."""
 
 
 def shared_classes(model: Model, manifest: Manifest) -> dict[int, int]:
@@ -64,17 +73,24 @@ def measure(
     split: str,
     left_out: dict[str, int] | None = None,
     rivals: Mapping[str, Scores] | None = None,
+    by: Collection[str] = SUBGROUPS,
 ) -> Evaluation:
-    """`groups` gives each film's patient, or its group of linked films, for the intervals."""
+    """`groups` gives each film's patient, or its group of linked films, for the intervals.
+
+    `by` names the kinds of subgroup to measure.
+    """
     manifest = films.manifest
     shared = shared_classes(model, manifest)
 
-    def score(numbered: tuple[int, Canvas]) -> _Scored:
-        row, canvas = numbered
+    def examine(row: int, canvas: Canvas) -> tuple[list[Finding], Reading, bool]:
         verdict = model.verdict(manifest.paths[row], canvas)
         reading = model.reading(manifest.paths[row], canvas, verdict.pose)
         every = model.findings(reading, boxes=None)
-        findings = [every[index] for index in shared]
+        return [every[index] for index in shared], reading, bool(verdict.refusal)
+
+    def score(numbered: tuple[int, Canvas]) -> _Scored:
+        row, canvas = numbered
+        findings, reading, refused = examine(row, canvas)
         cases, size = [], np.tile(films.sizes[row], 2)
         marked = manifest.boxes.get(manifest.paths[row], [])
         for finding in findings:
@@ -82,7 +98,7 @@ def measure(
                 predicted = np.reshape([box[:4] for box in finding.heatmap.boxes()], (-1, 4))
                 cases.append(Case(finding.name, groups[row], truth / size, predicted / size))
         probabilities, positive = [f.probability for f in findings], [f.positive for f in findings]
-        return _Scored(probabilities, positive, bool(verdict.refusal), cases, reading.outlines)
+        return _Scored(probabilities, positive, refused, cases, reading.outlines)
 
     scored = list(
         track(thread_map(score, enumerate(films.canvases()), workers()), f"Scoring {split}", len(films))
@@ -98,21 +114,11 @@ def measure(
     metrics = {
         "model": model.name,
         "precision": model.precision,
-        "data": manifest.name,
-        "split": split,
-        "patient_ids": manifest.has_patient_ids,
+        "fingerprint": data_fingerprint(films),
+        "training_known": "split" in model.card,
         "left_out": left_out or {"images": 0, "patients": 0},
-        "skipped": [skipped._asdict() for skipped in manifest.skipped],
         "would_be_refused": manifest.paths[[one.refused for one in scored]].tolist(),
-        "unmatched_classes": [
-            name
-            for at, name in enumerate(manifest.classes)
-            if at not in shared.values() and not is_normal(name)
-        ],
-        **summarise(scores, groups, rivals or {}),
-        "subgroups": subgroups(
-            scores, groups, rivals or {}, {kind: origins(films)[kind] for kind in SUBGROUPS}
-        ),
+        **figures_of(scores, manifest, groups, split, rivals or {}, manifest.details | origins(films), by),
         **_boxes([case for one in scored for case in one.cases]),
     }
     outlines = [one.outlines for one in scored]
@@ -120,7 +126,37 @@ def measure(
         from pleura.evaluation.outlines import outline_metrics
 
         metrics["outlines"] = outline_metrics(manifest, outlines, groups)
-    return Evaluation(metrics, scores, manifest, outlines)
+    return Evaluation(
+        metrics, scores, manifest, outlines, groups, lambda row: examine(row, *films.canvases([row]))[0]
+    )
+
+
+def figures_of(
+    scores: Scores,
+    manifest: Manifest,
+    groups: Rows,
+    split: str,
+    rivals: Mapping[str, Scores],
+    details: Mapping[str, Strings],
+    by: Collection[str] = SUBGROUPS,
+) -> dict[str, Any]:
+    """The part of metrics.json that does not depend on where the scores came from."""
+    scored, bootstrap = set(map(class_key, scores.classes)), Bootstrap(groups)
+    kinds = {kind: details[kind] for kind in by if kind in details}
+    if "age" in kinds:
+        kinds["age"] = age_bands(kinds["age"])
+    return {
+        "versions": {name: version(name) for name in LIBRARIES},
+        "data": manifest.name,
+        "split": split,
+        "patient_ids": manifest.has_patient_ids,
+        "skipped": [skipped._asdict() for skipped in manifest.skipped],
+        "unmatched_classes": [
+            name for name in manifest.classes if class_key(name) not in scored and not is_normal(name)
+        ],
+        **summarise(scores, groups, rivals, bootstrap),
+        "subgroups": subgroups(scores, groups, rivals, kinds, bootstrap),
+    }
 
 
 def _boxes(cases: list[Case]) -> dict[str, Any]:
