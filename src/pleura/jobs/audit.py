@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 
 from pleura.datasets.cache import decode
 from pleura.datasets.checks.audit import Audit
@@ -9,8 +10,8 @@ from pleura.datasets.checks.examination import examine
 from pleura.datasets.loading import Data, load_data
 from pleura.datasets.loading.unlabelled import unlabelled
 from pleura.errors import PleuraError
+from pleura.jobs.staging import staged
 from pleura.preprocessing.chain import Preprocessing
-from pleura.storage import new_folder
 
 
 def audit(
@@ -31,11 +32,10 @@ def audit(
         if not (bare := unlabelled(data)):
             raise
         manifest = bare
-    folder = new_folder(out) if out else None
+    with staged(out) if out else nullcontext() as folder:
+        result = examine(decode(manifest, Preprocessing()))
+        if folder:
+            from pleura.reports.audit import write_audit
 
-    result = examine(decode(manifest, Preprocessing()))
-    if folder:
-        from pleura.reports.audit import write_audit
-
-        write_audit(folder, result)
+            write_audit(folder, result)
     return result

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,13 @@ from pleura.imaging.reader import Source, read_image
 from pleura.inference.guard import Guard, Pose
 from pleura.inference.model import Inputs, expand
 from pleura.inference.model_file import ModelFile
+from pleura.jobs.staging import staged
 from pleura.parallel import thread_map
 from pleura.preprocessing.chain import Preprocessing
 from pleura.preprocessing.settings import PUBLISHED, configured
 from pleura.preprocessing.steps import steps
 from pleura.progress import say, track
-from pleura.reports.sheets import Processed, prepare_folders, write_index, write_pictures
-from pleura.storage import new_folder
+from pleura.reports.sheets import IMAGES, SHEETS, Processed, prepare_folders, write_index, write_pictures
 
 LONGEST_NAME = 180  # bytes, which leaves room for a number and a temporary name
 
@@ -41,8 +42,6 @@ def preprocess(
     chain, guard = (PUBLISHED, None) if model is None else _replayed(model)
     chain = configured(chain, settings or {})
     sources = [file for one in expand(inputs) for file in (one.files if isinstance(one, Series) else [one])]
-    folder = new_folder(out)
-    prepare_folders(folder)
 
     def work(item: tuple[Source, Path]) -> Processed:
         source, name = item
@@ -55,10 +54,15 @@ def preprocess(
         pose = guard.check(chain(image)).pose if guard else Pose()
         return Processed(label, *write_pictures(folder, name, steps(chain, image, pose.undo)))
 
+    def moved(path: Path | None) -> Path | None:
+        return path and Path(out) / path.relative_to(folder)
+
     named = zip(sources, _distinct(_names(sources)), strict=True)
-    results = list(track(thread_map(work, named, workers()), "Preprocessing", len(sources)))
-    write_index(folder, results, chain)
-    return results
+    with staged(out, (IMAGES, SHEETS)) as folder:
+        prepare_folders(folder)
+        results = list(track(thread_map(work, named, workers()), "Preprocessing", len(sources)))
+        write_index(folder, results, chain)
+    return [replace(result, image=moved(result.image), sheet=moved(result.sheet)) for result in results]
 
 
 def _replayed(model: str | os.PathLike[str]) -> tuple[Preprocessing, Guard]:
