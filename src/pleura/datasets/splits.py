@@ -36,6 +36,7 @@ def assign_splits(manifest: Manifest, groups: Rows, *, validation: float, test: 
     leaked = (manifest.splits != "") & (manifest.splits != part_of_group[groups])
 
     shares = {"train": 1 - validation - test, "val": validation, "test": test}
+    shares = {part: share for part, share in shares.items() if share > 0}
     shares = {part: share for part, share in shares.items() if part == "train" or part not in part_of_group}
     pool = np.isin(part_of_group, ["", "train"])
     present = manifest.labels == 1
