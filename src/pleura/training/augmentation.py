@@ -11,24 +11,33 @@ MOST_SHIFT = 12  # pixels, as in Z-Net
 
 
 def augment(canvases: torch.Tensor, kind: str, size: int) -> torch.Tensor:
-    """The network's inputs, `size` wide, from canvases that may be wider."""
+    """The network's inputs, `size` wide, from canvases that may be wider.
+
+    Planes after the first, such as masks, move with it and keep their tones.
+    """
     margin = (canvases.shape[-1] - size) // 2
     if kind == "affine":
         moved = warp(canvases, size, turn=10, zoom=(0.84, 1.04), shift=0.05)
-        return regrain(relight(moved, gamma=1.4, gain=0.15), noise=4)
+        images = regrain(relight(moved[:, :1], gamma=1.4, gain=0.15), noise=4)
+        return torch.cat([images, moved[:, 1:]], 1)
     if kind == "skew":  # Deep-chest's
         moved = warp(canvases, size, turn=10, zoom=(1, 1), shift=0.1, skew=0.15)
         return torch.where(each(moved, 0, 1) < 0.5, moved.flip(3), moved)
-    reach = MOST_SHIFT if kind == "shift" else 0
-    padded = functional.pad(canvases, (reach,) * 4)
-    corners = torch.randint(margin, margin + 2 * reach + 1, (len(canvases), 2)).tolist()
+    if kind == "none":
+        return canvases[..., margin : margin + size, margin : margin + size].contiguous()
+    padded = functional.pad(canvases, (MOST_SHIFT,) * 4)
+    corners = torch.randint(margin, margin + 2 * MOST_SHIFT + 1, (len(canvases), 2)).tolist()
     return torch.stack(
         [one[:, y : y + size, x : x + size] for one, (y, x) in zip(padded, corners, strict=True)]
     )
 
 
-def uniform(count: int, low: float, high: float) -> torch.Tensor:
-    return torch.empty(count).uniform_(low, high)
+def shrink(canvases: torch.Tensor, side: int) -> torch.Tensor:
+    return functional.interpolate(canvases, side, mode="bilinear", antialias=True)
+
+
+def uniform(count: int, low: float, high: float, device: torch.device | None = None) -> torch.Tensor:
+    return torch.empty(count, device=device).uniform_(low, high)
 
 
 def warp(
@@ -42,18 +51,18 @@ def warp(
     skew: float = 0,
 ) -> torch.Tensor:
     """A view turned by up to `turn` degrees; its span `zoom` and its `shift` are shares of the side."""
-    count = len(images)
-    angle = uniform(count, -math.radians(turn), math.radians(turn))
-    span, aspect = uniform(count, *zoom), uniform(count, -squash, squash).exp()
+    count, device = len(images), images.device
+    angle = uniform(count, -math.radians(turn), math.radians(turn), device)
+    span, aspect = uniform(count, *zoom, device), uniform(count, -squash, squash, device).exp()
     across, down = span * aspect, span / aspect
-    x, y = uniform(2 * count, -2 * shift, 2 * shift).chunk(2)  # the grid runs from -1 to 1
+    x, y = uniform(2 * count, -2 * shift, 2 * shift, device).chunk(2)  # the grid runs from -1 to 1
     rows = [across * angle.cos(), -down * angle.sin(), x, across * angle.sin(), down * angle.cos(), y]
     matrices = torch.stack(rows, 1).view(count, 2, 3)
     if skew:
-        matrices[..., 1] += matrices[..., 0] * uniform(count, -skew, skew)[:, None]
-    grid = functional.affine_grid(matrices.to(images.device), [count, 1, size, size], align_corners=False)
+        matrices[..., 1] += matrices[..., 0] * uniform(count, -skew, skew, device)[:, None]
+    grid = functional.affine_grid(matrices, [count, 1, size, size], align_corners=False)
     # Linear interpolation would train on softer images than prediction sees, but MPS has no other.
-    mode = "bilinear" if images.device.type == "mps" else "bicubic"
+    mode = "bilinear" if device.type == "mps" else "bicubic"
     return functional.grid_sample(images, grid, mode, align_corners=False).clamp(0, 255)
 
 
@@ -109,4 +118,4 @@ def regrain(images: torch.Tensor, *, noise: float) -> torch.Tensor:
 
 def each(images: torch.Tensor, low: float, high: float) -> torch.Tensor:
     """One random value for each image."""
-    return uniform(len(images), low, high).view(-1, 1, 1, 1).to(images.device)
+    return uniform(len(images), low, high, images.device).view(-1, 1, 1, 1)

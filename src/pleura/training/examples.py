@@ -6,13 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import nn
 
 from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Rows
 from pleura.parallel import thread_map
 from pleura.recipes.neural import Balance, NeuralRecipe
-from pleura.training.augmentation import augment, deform, reframe
-from pleura.training.hardware import fastest_layout
+from pleura.training.augmentation import augment, deform, reframe, shrink
+from pleura.training.hardware import fastest_layout, send, spare_bytes
+
+KEPT_AT_ONCE = 256
+Batch = tuple[torch.Tensor, ...]
+"""The network's inputs, then any further tensors. Each has a row for each image."""
 
 
 class Draw(NamedTuple):
@@ -52,11 +57,20 @@ def balanced(labels: NDArray[np.float32], count: Balance) -> Draw:
 class Examples:
     """Labelled inputs. Those of validation are read alone; those of training are varied too."""
 
+    light = False
+    """So little work that a GPU's shortcuts and further processes would not repay themselves."""
+    constant = False
+    """`read` always gives the same for a row, so all rows may be kept on the device."""
+
     def __init__(self, labels: NDArray[np.float32], *, exclusive: bool) -> None:
         self.labels, self.exclusive = labels, exclusive
+        self.kept: torch.Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def begin_epoch(self, number: int) -> None:
+        """Called on the training examples, from 1 on. A resumed run skips the epochs that are done."""
 
     def read(self, rows: Rows) -> torch.Tensor:
         """It runs on a thread of its own, so it must not use torch's random numbers."""
@@ -65,18 +79,50 @@ class Examples:
     def prepare(self, inputs: torch.Tensor, draw: Draw) -> torch.Tensor:
         return inputs
 
-    def batches(self, draws: Iterable[Draw], device: torch.device) -> Iterator[torch.Tensor]:
+    def batch(self, inputs: torch.Tensor, draw: Draw) -> Batch:
+        """What `score` takes in training, from what was read."""
+        return (self.prepare(inputs, draw),)
+
+    def score(self, network: nn.Module, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """The logits, and any further loss of each image, whose mean is added to the labels' loss.
+
+        A GPU records it once an epoch, so it must not branch on a tensor's values.
+        """
+        return network.logits(batch[0]), None  # type: ignore[operator]
+
+    def keep_on(self, device: torch.device) -> None:
+        """Read all rows into the device's memory, if they fit there with room to spare."""
+        if not self.constant or self.kept is not None or not (room := spare_bytes(device)):
+            return
+        [first] = self.read(np.arange(1))
+        if first.nbytes * len(self) <= room:
+            kept = first.new_empty((len(self), *first.shape), device=device)
+            draws = Draw.once(np.arange(len(self))).split(KEPT_AT_ONCE)
+            for place, (_, inputs) in zip(kept.split(KEPT_AT_ONCE), self.fetch(draws, device), strict=True):
+                place.copy_(inputs)
+            self.kept = kept
+
+    def fetch(self, draws: Iterable[Draw], device: torch.device) -> Iterator[tuple[Draw, torch.Tensor]]:
         """Each is read while the one before computes."""
-        for draw, inputs in thread_map(lambda draw: (draw, self.read(draw.rows)), draws, threads=1):
-            yield self.prepare(inputs.to(device), draw)
+        if self.kept is not None:
+            return ((draw, self.kept[send(draw.rows, device)]) for draw in draws)
+        read = thread_map(lambda draw: (draw, self.read(draw.rows)), draws, threads=1)
+        return ((draw, send(inputs, device)) for draw, inputs in read)
+
+    def batches(self, draws: Iterable[Draw], device: torch.device) -> Iterator[torch.Tensor]:
+        return (self.prepare(inputs, draw) for draw, inputs in self.fetch(draws, device))
 
 
 class FilmExamples(Examples):
     """Images, deformed where they are copies, and augmented if `varied`."""
 
+    constant = True
+
     def __init__(self, films: Films, recipe: NeuralRecipe, *, varied: bool = False) -> None:
         super().__init__(films.manifest.labels, exclusive=films.manifest.exclusive)
         self.films, self.recipe = films, recipe
+        self.size = recipe.size
+        """The side of the inputs. `begin_epoch` may lower it."""
         self.augmentation = recipe.augmentation if varied else "none"
         # Where films differ in shape, their padding could tell their source, and so their class.
         shapes = np.log(films.sizes[:, 0] / films.sizes[:, 1])
@@ -86,13 +132,16 @@ class FilmExamples(Examples):
         return torch.from_numpy(self.films.enhanced(rows))
 
     def prepare(self, inputs: torch.Tensor, draw: Draw) -> torch.Tensor:
-        recipe, canvases = self.recipe, inputs[:, None].float()
+        """`inputs` is (images, side, side), or (images, planes, side, side) with masks after each image."""
+        recipe, canvases = self.recipe, (inputs[:, None] if inputs.ndim == 3 else inputs).float()
         if recipe.elastic and draw.repeated.any():
-            copies = torch.from_numpy(draw.repeated)
+            copies = send(np.flatnonzero(draw.repeated), canvases.device)
             canvases[copies] = deform(
                 canvases[copies], recipe.elastic, recipe.elastic_kernel, recipe.elastic_sigma
             )
+        if self.size != recipe.size:
+            canvases = shrink(canvases, round(canvases.shape[-1] * self.size / recipe.size))
         if self.reframes:
             canvases = reframe(canvases, most=0.15)
-        images = augment(canvases, self.augmentation, recipe.size)
+        images = augment(canvases, self.augmentation, self.size)
         return images.to(memory_format=fastest_layout(images.device))

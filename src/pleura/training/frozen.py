@@ -28,7 +28,7 @@ class FrozenFeatures(Examples):
         super().__init__(films.manifest.labels, exclusive=films.manifest.exclusive)
         self._films, self._recipe, self._shape = films, recipe, network.trunk.shape
         self._views = recipe.views if varied and (recipe.augmentation != "none" or recipe.elastic) else 1
-        self._random = np.random.default_rng(recipe.seed)
+        self._epoch = 0
         self._file = cache_file(f"{recipe.preprocessing} {computes_bfloat16(device)} {_identity(network)}")
         with connected(self._file) as database:
             database.execute(SCHEMA)
@@ -38,8 +38,12 @@ class FrozenFeatures(Examples):
         }
         self._compute([place for name, place in wanted.items() if name not in known], network, device)
 
+    def begin_epoch(self, number: int) -> None:
+        self._epoch = number
+
     def read(self, rows: Rows) -> torch.Tensor:
-        names = map(self._name, rows, self._random.integers(self._views, size=len(rows)).tolist())
+        random = np.random.default_rng([self._recipe.seed, self._epoch, *rows.tolist()])
+        names = map(self._name, rows, random.integers(self._views, size=len(rows)).tolist())
         with connected(self._file) as database:
             query = "SELECT features FROM features WHERE view = ?"
             stored = bytearray().join(database.execute(query, [name]).fetchone()[0] for name in names)

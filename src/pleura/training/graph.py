@@ -29,6 +29,8 @@ PRIVACY = "It stores 100 features and the class of every training image, to link
 class Nodes(Examples):
     """A run of a graph's nodes, from `first` on."""
 
+    light = True
+
     def __init__(self, first: int, labels: NDArray[np.float32], *, exclusive: bool) -> None:
         super().__init__(labels, exclusive=exclusive)
         self._first = first

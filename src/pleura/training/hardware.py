@@ -1,19 +1,49 @@
-"""The device to train on, and its fastest safe precision."""
+"""The device to train on: its memory, its random numbers and its fastest safe precision."""
 
+from typing import Any
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from pleura.errors import PleuraError
 
 
-def pick_device(wanted: str = "auto") -> torch.device:
+def pick_device(wanted: str = "auto", local_rank: int = 0) -> torch.device:
+    """Each process on a machine takes a GPU of its own, unless `wanted` numbers one."""
     if wanted == "auto":
         wanted = (
             "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
         )
+    if wanted == "cuda" and torch.cuda.is_available():
+        wanted = f"cuda:{local_rank % torch.cuda.device_count()}"  # SLURM may show each process only its own
     try:
-        return torch.zeros(1, device=wanted).device
+        device = torch.zeros(1, device=wanted).device
     except (AssertionError, RuntimeError) as error:  # torch asserts that it was built for the device
         raise PleuraError(f"device={wanted} cannot be used: {str(error).splitlines()[0]}") from error
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
+    return device
+
+
+def spare_bytes(device: torch.device) -> int:
+    """How much data may be kept on the device. On the CPU, the system's file cache does that."""
+    return torch.cuda.mem_get_info(device)[0] // 3 if device.type == "cuda" else 0
+
+
+def send(values: torch.Tensor | NDArray[Any], device: torch.device) -> torch.Tensor:
+    """To the device, without waiting for the work that is queued there."""
+    tensor = torch.as_tensor(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def seed_from(keys: tuple[int, ...], device: torch.device) -> None:
+    """Make the random numbers that follow depend on these keys alone."""
+    seed = int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0])
+    torch.default_generator.manual_seed(seed)
+    if device.type in ("cuda", "mps"):
+        torch.get_device_module(device).manual_seed(seed)
 
 
 def computes_bfloat16(device: torch.device) -> bool:

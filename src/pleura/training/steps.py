@@ -4,7 +4,15 @@ from collections.abc import Callable
 
 import torch
 
+from pleura.errors import PleuraError
 from pleura.progress import track
+
+STEPS_A_CHECK = 16
+
+
+class DivergedError(PleuraError):
+    def __init__(self, advice: str = "Try a lower --set lr=...") -> None:
+        super().__init__(f"The loss is no longer a number, so no model was written. {advice}")
 
 
 def train_steps(
@@ -23,7 +31,10 @@ def train_steps(
     network.train()
     for step in track(range(steps), description, steps):
         optimizer.zero_grad()
-        loss(step).backward()
+        value = loss(step)
+        if (steps - 1 - step) % STEPS_A_CHECK == 0 and not value.isfinite():  # the last step is among them
+            raise DivergedError(f"The stage was: {description}, at a rate of {lr:g}.")
+        value.backward()
         optimizer.step()
         schedule.step()
     network.eval()
