@@ -59,7 +59,8 @@ def verdicts(comparison: dict[str, Any]) -> list[str]:
 
 def shortcut_warning(card: dict[str, Any]) -> str | None:
     """For a model whose test labels could largely be told without seeing the lungs."""
-    cues = [one["cue"] for one in card["shortcuts"] if one["above_chance"] and one["auroc"] >= LARGELY]
+    found = card.get("shortcuts", [])
+    cues = [one["cue"] for one in found if one["above_chance"] and one["auroc"] >= LARGELY]
     if not cues:
         return None
     return (
@@ -80,6 +81,27 @@ def few_patients(metrics: dict[str, Any]) -> str | None:
     return f"These classes' figures and intervals rest on very few patients or groups: {', '.join(few)}."
 
 
+def _about_table(table: dict[str, Any]) -> list[str]:
+    sentences = [
+        f"Positive calls: {table['calls']}."
+        if table["calls"]
+        else "The scores make no calls. For sensitivity and so on, give a --threshold from other patients."
+    ]
+    if not table["probabilities"]:
+        sentences.append("The scores are not probabilities, so they have no calibration figures.")
+    if unmatched := table["unmatched"]:
+        sentences.append(
+            f"Scored, but not among the data's usable images: {count(len(unmatched), 'name')}. "
+            f"The first: {unmatched[0]}."
+        )
+    if others := table["in_other_splits"]:
+        sentences.append(f"Scored, but in other splits: {count(others, 'image')}.")
+    if blank := table["blank"]:
+        lacking = ", ".join(f"{name} ({count(images, 'image')})" for name, images in blank.items())
+        sentences.append(f"Left out of a class's figures, for want of a score: {lacking}.")
+    return sentences
+
+
 def population(metrics: dict[str, Any]) -> list[str]:
     """Sentences on whom an evaluation's figures are of, and whom they leave out."""
     unit = "patient" if metrics["patient_ids"] else "group"
@@ -87,9 +109,19 @@ def population(metrics: dict[str, Any]) -> list[str]:
     sentences = [
         f"{metrics['model']} on {metrics['data']}, split {metrics['split']}: "
         f"{count(metrics['images'], 'image')} of {count(metrics['patients'], unit)}.",
-        f"Left out, as they overlap the training or validation data: {count(left_out['patients'], unit)} "
-        f"({count(left_out['images'], 'image')}).",
     ]
+    if metrics["training_known"] or left_out["images"]:
+        sentences.append(
+            f"Left out, as they overlap the training or validation data: {count(left_out['patients'], unit)} "
+            f"({count(left_out['images'], 'image')})."
+        )
+    if not metrics["training_known"]:
+        sentences.append(
+            "The patients that this model first learned from are unknown, so none of them could be left out. "
+            "If the data holds any, these figures flatter it."
+        )
+    if table := metrics.get("table"):
+        sentences += _about_table(table)
     if not metrics["patient_ids"]:
         sentences.append(
             "Where patient ids are missing, a group is an image with its copies. One patient may then be on "

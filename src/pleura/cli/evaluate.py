@@ -11,7 +11,12 @@ from pleura.wording import NOTICE
 
 
 def evaluate(
-    model: Annotated[str, typer.Argument(help="A bundled model's name, a model file or a run folder.")],
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="A bundled model's name, a model file, a run folder, or a CSV of any tool's scores."
+        ),
+    ],
     data: DataArgument,
     out: Annotated[
         Path | None, typer.Option(help="Also write metrics.json, plots and report.html here.")
@@ -24,6 +29,16 @@ def evaluate(
         bool,
         typer.Option("--new-patients", help="The ids are from another site: equal ids are different people."),
     ] = False,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            help="For a CSV: the score from which a finding is positive.",
+            show_default="its own calls, or else 0.5",
+        ),
+    ] = None,
+    gallery: Annotated[
+        bool, typer.Option(help="Show the worst errors in the report, which then holds patients' images.")
+    ] = True,
     rename: Rename = None,
     uncertain: Uncertain = UncertainAs.mask,
     blank: Blank = None,
@@ -32,9 +47,10 @@ def evaluate(
     """A model's figures, with intervals, on patients that it was not trained on."""
     import pleura
     from pleura.cli.figures import print_evaluation
+    from pleura.jobs.evaluate import is_table
 
     metrics = pleura.evaluate(
-        pleura.load(model, full_precision=full_precision),
+        model if is_table(model) else pleura.load(model, full_precision=full_precision),
         data,
         out=out,
         split=split,
@@ -42,8 +58,11 @@ def evaluate(
         rename=pairs(rename),
         uncertain=uncertain,
         blank=blank,
+        threshold=threshold,
+        gallery=gallery,
     ).metrics
     print_evaluation(metrics)
     say(NOTICE)
     say(f"Report: {out / 'report.html'}" if out else "--out DIR adds every interval, the plots and a report.")
-    raise typer.Exit(1 if metrics["skipped"] else 0)
+    table = metrics.get("table", {})
+    raise typer.Exit(1 if metrics["skipped"] or table.get("blank") else 0)

@@ -39,6 +39,8 @@ def print_evaluation(metrics: dict[str, Any]) -> None:
 def print_figures(metrics: dict[str, Any]) -> None:
     terminal = console()
     shown = list(HEADS if terminal.width >= WIDE_ENOUGH else ON_NARROW_TERMINALS)
+    if "table" in metrics:  # such scores may have no calls, or be no probabilities
+        shown = [metric for metric in shown if metrics["mean"][metric]["value"] is not None]
     table = _table("Class", "Cases", "AUROC (95%)", *(HEADS[metric] for metric in shown))
 
     def add(name: str, cases: str, figures: dict[str, Any], style: str) -> None:
@@ -67,8 +69,8 @@ def print_figures(metrics: dict[str, Any]) -> None:
         terminal.print(outline_summary(outlines))
     if comparison := metrics.get("comparison"):
         terminal.print("", _comparison_table(comparison, terminal.width), "", *verdicts(comparison), sep="\n")
-    for kind, parts in metrics.get("subgroups", {}).items():
-        terminal.print("", _subgroup_table(kind, parts), "")
+    if subgroups := metrics.get("subgroups"):
+        terminal.print("", _subgroup_table(subgroups), "")
     for shortcut in metrics.get("shortcuts", []):
         terminal.print(f"On the test split: {shortcut['summary']}")
     if boxes := metrics.get("boxes"):
@@ -88,12 +90,16 @@ def _comparison_table(comparison: dict[str, Any], width: int) -> Table:
     return table
 
 
-def _subgroup_table(kind: str, parts: dict[str, Any]) -> Table:
-    one_label = all("one_label" in part for part in parts.values())
-    table = _table(kind.capitalize(), "Images", "Mean AUROC (95%)", *["Balanced accuracy"] * one_label)
-    for name, part in parts.items():
-        accuracy = [_with_interval(part["one_label"]["balanced_accuracy"])] if one_label else []
-        table.add_row(name, f"{part['images']:,}", _with_interval(part["mean"]["auroc"]), *accuracy)
+def _subgroup_table(subgroups: dict[str, dict[str, Any]]) -> Table:
+    one_label = all("one_label" in part for parts in subgroups.values() for part in parts.values())
+    heads = ["Images", "Classes", "Mean AUROC (95%)", *["Balanced accuracy"] * one_label]
+    table = _table("Subgroup", *heads)
+    for kind, parts in subgroups.items():
+        for name, part in parts.items():
+            counts = f"{part['images']:,}", str(part["mean"]["classes"])
+            accuracy = [_with_interval(part["one_label"]["balanced_accuracy"])] if one_label else []
+            auroc = _with_interval(part["mean"]["auroc"])
+            table.add_row(f"{kind.capitalize()} {name}", *counts, auroc, *accuracy)
     return table
 
 

@@ -40,6 +40,12 @@ class Scores:
     decided: bool = True
     """False where there is no threshold, so that `positive` means nothing."""
 
+    @property
+    def metrics(self) -> list[str]:
+        """Those of METRICS that such scores can have."""
+        ranking, decisions, calibration = list(METRICS)[:2], list(METRICS)[2:-1], list(METRICS)[-1:]
+        return ranking + decisions * self.decided + calibration * self.calibrated
+
     def take(self, rows: NDArray[Any]) -> Self:
         return replace(
             self,
@@ -161,7 +167,7 @@ def one_label_draws(scores: Scores, bootstrap: Bootstrap) -> dict[str, Draws]:
 
 
 def _calibration_error(labels: NDArray[Any], probabilities: NDArray[Any], bootstrap: Bootstrap) -> Draws:
-    bins = np.minimum((probabilities * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    bins = np.minimum((np.nan_to_num(probabilities) * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     gaps = bootstrap.sums(np.nan_to_num(probabilities - labels), bins, CALIBRATION_BINS)
     return ratio(np.abs(gaps).sum(axis=0), bootstrap.sums(~np.isnan(labels))[0])
 

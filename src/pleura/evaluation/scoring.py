@@ -115,7 +115,7 @@ def measure(
         "model": model.name,
         "precision": model.precision,
         "fingerprint": data_fingerprint(films),
-        "training_known": "split" in model.card,
+        "training_known": not model.card.get("unknown_patients"),
         "left_out": left_out or {"images": 0, "patients": 0},
         "would_be_refused": manifest.paths[[one.refused for one in scored]].tolist(),
         **figures_of(scores, manifest, groups, split, rivals or {}, manifest.details | origins(films), by),

@@ -24,6 +24,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "svg.fonttype": "none",
+    "svg.hashsalt": "pleura",  # so that the same figures give the same file
     "text.parse_math": False,
 }
 COLUMNS = 7
@@ -41,18 +42,22 @@ Panel = Callable[[Axes, Array, Array, dict[str, Any]], str]
 
 def evaluation_plots(evaluation: Evaluation, card: dict[str, Any] | None) -> dict[str, bytes]:
     """By name. With a card, its training curves too."""
-    metrics = evaluation.metrics
+    metrics, scores = evaluation.metrics, evaluation.scores
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
         figures = {
             "roc": _panels(evaluation, _roc, "1 - specificity", "Sensitivity"),
             "precision-recall": _panels(evaluation, _precision_recall, "Recall", "Precision"),
-            "reliability": _panels(evaluation, _reliability, "Probability given", "Share positive"),
-            "confusion": _one_label_confusion(metrics)
-            if "one_label" in metrics
-            else _panels(evaluation, _confusion, "Called", "Label"),
         }
-        if card and "history" in card:
+        if scores.calibrated:
+            figures["reliability"] = _panels(evaluation, _reliability, "Probability given", "Share positive")
+        if "one_label" in metrics:
+            figures["confusion"] = _one_label_confusion(metrics)
+        elif scores.decided:
+            figures["confusion"] = _panels(evaluation, _confusion, "Called", "Label")
+        if metrics["subgroups"] and metrics["mean"]["classes"]:
+            figures["subgroups"] = _subgroups(metrics)
+        if card and card.get("history"):
             figures["training"] = _training(card["history"], card["epoch"])
         if card and "graph" in card:
             figures["graph-training"] = _training(card["graph"]["history"], card["graph"]["epoch"])
@@ -84,7 +89,7 @@ def _panels(evaluation: Evaluation, panel: Panel, x_label: str, y_label: str) ->
 def _roc(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any]) -> str:
     axes.plot(*roc_curve(labels, probabilities)[:2], color=BLUE)
     _frame(axes, reference=(0, 1))
-    if figures["reliable"]:
+    if figures["reliable"] and figures["confusion"]:
         axes.plot(1 - figures["specificity"]["value"], figures["sensitivity"]["value"], "o", color=ORANGE)
     return f"AUROC {figures['auroc']['value']:.2f}"
 
@@ -120,6 +125,29 @@ def _one_label_confusion(metrics: dict[str, Any]) -> Figure:
     axes = figure.add_subplot(xlabel="Called", ylabel="Label")
     _matrix(axes, counts[:, : len(calls)], names, calls)
     axes.set_xticklabels(calls, rotation=40, horizontalalignment="right")
+    return figure
+
+
+def _subgroups(metrics: dict[str, Any]) -> Figure:
+    """A forest plot: each subgroup's means and their intervals, against those of all."""
+    panels = [("mean", "auroc"), ("mean_assessed", "sensitivity"), ("mean_assessed", "specificity")]
+    panels = [(means, key) for means, key in panels if metrics[means][key]["value"] is not None]
+    rows = [
+        (f"{kind.capitalize()} {name[:40]} ({part['images']:,})", part)
+        for kind, parts in metrics["subgroups"].items()
+        for name, part in parts.items()
+    ]
+    figure = Figure((2 + 3 * len(panels), 0.8 + 0.24 * len(rows)), layout="constrained")
+    [row_of_axes] = figure.subplots(1, len(panels), sharey=True, squeeze=False)
+    for axes, (means, key) in zip(row_of_axes, panels, strict=True):
+        values, lows, highs = np.array([list(part[means][key].values()) for _, part in rows], float).T
+        axes.axvline(metrics[means][key]["value"], color=GREY, linestyle=":")
+        axes.hlines(range(len(rows)), lows, highs, color=BLUE)
+        axes.plot(values, range(len(rows)), "o", color=BLUE, markersize=4)
+        for end in np.cumsum([len(parts) for parts in metrics["subgroups"].values()])[:-1]:
+            axes.axhline(end - 0.5, color=GREY, linewidth=0.4)
+        axes.set(title=f"Mean {'AUROC' if key == 'auroc' else key}", ylim=(len(rows) - 0.5, -0.5))
+    row_of_axes[0].set_yticks(range(len(rows)), [label for label, _ in rows])
     return figure
 
 

@@ -1,0 +1,1 @@
+"""Scores that another tool wrote, measured as a model's are."""

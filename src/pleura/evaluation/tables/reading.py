@@ -1,0 +1,129 @@
+"""A table of scores, with a column a class or a row a class, as columns of numbers."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.classes import is_negative
+from pleura.datasets.loading import columns
+from pleura.datasets.loading.columns import column_key
+from pleura.datasets.loading.labels import BLANK, NO, YES, mark, tidy
+from pleura.datasets.loading.table import Table
+from pleura.errors import PleuraError
+
+# In order of preference. A column headed by the bare name of a class comes last: it may hold the truth.
+SCORE = (
+    *("probability", "probabilities", "proba", "prob", "probs", "predprob", "predictedprobability", "p"),
+    *("yprob", "yproba", "score", "scores", "yscore", "logit", "logits", "confidence", "conf", "output"),
+    *("prediction", "predicted", "pred", "ypred", "value"),
+)
+CALL = ("positive", "call", "decision")
+CLASS = ("finding", "class", "classname", "pathology", "disease", "variable", *columns.LABEL)
+MADE_INERT = re.compile(r"^'(?=\s*[=+@-])")  # by reports.tables, so that a spreadsheet runs nothing
+Numbers = NDArray[np.float64]
+
+
+class Column(NamedTuple):
+    """What a table says of one class. NaN stands for a blank."""
+
+    rows: NDArray[np.intp]
+    scores: Numbers
+    calls: Numbers | None
+    reliable: bool = True
+
+
+def image_names(table: Table) -> list[str]:
+    return [MADE_INERT.sub("", name) for name in table.column(*columns.FILE)]
+
+
+def read_columns(table: Table, classes: Sequence[str]) -> dict[str, Column]:
+    """For each of the classes that the table scores."""
+    every, found = np.arange(len(table)), {}
+    for name in classes:
+        if head := _head(table, name, SCORE) or _head(table, name, [""]):
+            found[name] = Column(every, _numbers(table, head), _calls(table, _head(table, name, CALL)))
+    if found:
+        return found
+    if not (head := table.find(*SCORE)):
+        raise PleuraError(
+            f"{table.file} has no scores for the data's classes ({', '.join(classes)}) in its columns "
+            f"({', '.join(table.header)}). Head a column with each class's name, or use the columns "
+            "path, finding and score. --rename OLD=NEW gives a class of the data the table's name for it."
+        )
+    scores, calls = _numbers(table, head), _calls(table, table.find(*CALL))
+    reliable = _calls(table, table.find("reliable"))
+    return {
+        name: Column(
+            rows,
+            scores[rows],
+            None if calls is None else calls[rows],
+            reliable is None or bool((reliable[rows] != NO).any()),
+        )
+        for name, rows in _rows_of_classes(table, classes, head).items()
+    }
+
+
+def _head(table: Table, name: str, affixes: Sequence[str]) -> str | None:
+    """Such as `Effusion probability` or `prob_effusion`."""
+    return table.find(*(head for affix in affixes for head in (name + affix, affix + name)))
+
+
+def _rows_of_classes(table: Table, classes: Sequence[str], head: str) -> dict[str, NDArray[np.intp]]:
+    """Of a table with one column of scores."""
+    named = {column_key(name): name for name in classes}
+    repeats = len(set(images := table.column(*columns.FILE))) < len(images)
+    for column in dict.fromkeys(filter(None, map(table.find, CLASS))):
+        rows = defaultdict(list)
+        for row, key in enumerate(table.parsed(column, column_key, "")):
+            rows[key].append(row)
+        rows.pop("", None)
+        if len(rows) > 1 and not repeats and rows.keys() & named.keys():
+            raise PleuraError(
+                f"{table.file} has one row an image, so {head!r} could be the score of the row's {column!r} "
+                "or always of one class. Head each column of scores with the name of its class."
+            )
+        if rows.keys() & named.keys():
+            return {named[key]: np.array(rows[key]) for key in named if key in rows}
+        if any(mark(key) is None for key in rows):  # names of other classes, and not the truth as 0 and 1
+            raise PleuraError(
+                f"The classes of {table.file} ({', '.join(sorted(set(table.column(column)) - {''})[:20])}) "
+                f"are none of the data's ({', '.join(classes)}). Map the names with --rename OLD=NEW."
+            )
+    sought = [name for name in classes if not (is_negative(name) or column_key(name) in ("0", "benign"))]
+    if len(sought) != 1:
+        raise PleuraError(
+            f"{table.file} does not say which class {head!r} is for. "
+            f"Head it with one of {', '.join(classes)}."
+        )
+    return {sought[0]: np.arange(len(table))}
+
+
+def _numbers(table: Table, head: str) -> Numbers:
+    cells = table.column(head)
+    try:
+        if np.isfinite(numbers := np.array(cells, np.float64)).all():
+            return numbers
+    except ValueError:
+        pass
+    if any("." in cell for cell in cells) and (commas := [row for row, c in enumerate(cells) if "," in c]):
+        raise table.error(commas[0], f"{cells[commas[0]]!r} has a comma, but {head!r} has decimal points.")
+    return np.array(table.parsed(head, _number, "Write a finite number, or leave it blank."))
+
+
+def _number(cell: str) -> float:
+    if (text := tidy(MADE_INERT.sub("", cell))).casefold() in columns.NOT_GIVEN | {"none"}:
+        return math.nan
+    if not math.isfinite(number := float(text.removesuffix("%").replace(",", "."))):
+        raise ValueError(cell)
+    return number / 100 if text.endswith("%") else number
+
+
+def _calls(table: Table, head: str | None) -> Numbers | None:
+    meanings: dict[int | None, float] = {YES: 1, NO: 0, BLANK: math.nan}
+    fix = "Write 1, 0, true or false."
+    return np.array(table.parsed(head, lambda cell: meanings[mark(cell)], fix), float) if head else None
