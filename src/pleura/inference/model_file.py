@@ -4,9 +4,9 @@ import hashlib
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pleura.errors import PleuraError
 from pleura.inference.decisions import Calibration
 from pleura.inference.guard import GuardRules
+from pleura.inference.model_checks import check
 from pleura.preprocessing.chain import Preprocessing
 from pleura.storage import replacing
 
@@ -48,24 +49,43 @@ class ModelFile:
     """How the network and the parts make a result."""
     parts: dict[str, bytes] = field(default_factory=dict, repr=False)
     """What that kind needs besides, by file name."""
+    seen_salt: str = field(default="", repr=False)
+    """In hexadecimal, where `seen` was begun for an earlier network. Otherwise it is the network's digest."""
     path: Path | None = field(default=None, compare=False, repr=False)
     """Where it was opened from. It is not stored."""
 
     def has_seen(self, keys: Iterable[str]) -> NDArray[np.bool_]:
         """For each patient id or image digest, whether the model was fitted on it."""
-        asked = np.frombuffer(b"".join(_fingerprints(keys, self.network)), "<u8")
+        asked = np.frombuffer(b"".join(_fingerprints(keys, self._salt)), "<u8")
         return np.isin(asked, np.frombuffer(self.seen, "<u8"))
 
-    def save(self, path: Path, *, deflate: bool = False) -> None:
-        """Deflated, it is about a fifth smaller, and slower to open."""
+    def seen_with(self, keys: Iterable[str]) -> dict[str, Any]:
+        """The fields `seen` and `seen_salt` for a model that is made from this one, and sees these too."""
+        earlier = (self.seen[start : start + 8] for start in range(0, len(self.seen), 8))
+        seen = b"".join(sorted({*earlier, *_fingerprints(filter(None, keys), self._salt)}))
+        return {"seen": seen, "seen_salt": self._salt.hex()}
+
+    @cached_property
+    def checksum(self) -> str:
+        """It differs between any two models that could answer differently."""
+        return _checksum(self._members().values())
+
+    @cached_property
+    def _salt(self) -> bytes:
+        return bytes.fromhex(self.seen_salt) or _salt_of(self.network)
+
+    def _members(self) -> dict[str, bytes]:
         description = asdict(self)
         blobs = [description.pop(name) for name in ("network", "guard", "seen")]
         del description["parts"], description["path"]
-        members = dict(
-            zip(_MEMBERS, [json.dumps(description, allow_nan=False).encode(), *blobs], strict=True)
-        ) | {_PARTS + name: self.parts[name] for name in sorted(self.parts)}
+        members = zip(_MEMBERS, [json.dumps(description, allow_nan=False).encode(), *blobs], strict=True)
+        return dict(members) | {_PARTS + name: self.parts[name] for name in sorted(self.parts)}
+
+    def save(self, path: Path, *, deflate: bool = False) -> None:
+        """Deflated, it is about a fifth smaller, and slower to open."""
+        members = self._members()
         header = {"format": "pleura", "version": FORMAT_VERSION, "sha256": _checksum(members.values())}
-        with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        with replacing(path, durable=True) as partial, zipfile.ZipFile(partial, "w") as archive:
             for name, content in {"format.json": json.dumps(header).encode(), **members}.items():
                 archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED if deflate else None)
 
@@ -80,18 +100,12 @@ class ModelFile:
             types = {"preprocessing": Preprocessing, "calibration": Calibration, "guard_rules": GuardRules}
             description |= {name: kind(**description[name]) for name, kind in types.items()}
             parts = {name.removeprefix(_PARTS): content for name, content in members.items()}
-            return cls(**description, network=network, guard=guard, seen=seen, parts=parts, path=path)
-        except PleuraError:
+            file = cls(**description, network=network, guard=guard, seen=seen, parts=parts, path=path)
+            check(file)
+            return file
+        except (PleuraError, PermissionError):
             raise
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            KeyError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except Exception as error:  # zipfile alone has a dozen ways to fail on damage
             raise PleuraError(f"{path} is damaged, or is not a Pleura model: {error}") from error
 
 
@@ -101,11 +115,14 @@ def bundled_models() -> list[str]:
 
 def seen_record(keys: Iterable[str], network: bytes) -> bytes:
     """`ModelFile.seen` for these patient ids and image digests."""
-    return b"".join(sorted(set(_fingerprints(filter(None, keys), network))))
+    return b"".join(sorted(set(_fingerprints(filter(None, keys), _salt_of(network)))))
 
 
-def _fingerprints(keys: Iterable[str], network: bytes) -> list[bytes]:
-    salt = hashlib.sha256(network).digest()  # so that two models' records cannot be compared
+def _salt_of(network: bytes) -> bytes:
+    return hashlib.sha256(network).digest()  # so that unrelated models' records cannot be compared
+
+
+def _fingerprints(keys: Iterable[str], salt: bytes) -> list[bytes]:
     return [hashlib.blake2b(key.encode(errors="replace"), digest_size=8, key=salt).digest() for key in keys]
 
 
@@ -122,14 +139,24 @@ def _checked_members(path: Path) -> dict[str, bytes]:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
             raise ValueError("it unpacks to more than 2 GiB")
-        header = json.loads(archive.read("format.json"))
+        if {member.compress_type for member in archive.infolist()} - {
+            zipfile.ZIP_STORED,
+            zipfile.ZIP_DEFLATED,
+        }:
+            raise ValueError("it is neither stored nor deflated")  # other methods unpack without a bound
+        header = json.loads(_unpacked(archive, "format.json"))
         if header["version"] > FORMAT_VERSION:
             raise PleuraError(f"{path} has format version {header['version']}: it needs a newer Pleura")
         parts = sorted(name for name in archive.namelist() if name.startswith(_PARTS))
-        members = {name: archive.read(name) for name in (*_MEMBERS, *parts)}
+        members = {name: _unpacked(archive, name) for name in (*_MEMBERS, *parts)}
     if _checksum(members.values()) != header["sha256"]:
         raise ValueError("its checksum does not match")
     return members
+
+
+def _unpacked(archive: zipfile.ZipFile, name: str) -> bytes:
+    with archive.open(name) as member:
+        return member.read(archive.getinfo(name).file_size)  # no more than it states, whatever it holds
 
 
 def _checksum(members: Iterable[bytes]) -> str:
