@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, get_args
 
 from pleura.errors import PleuraError
@@ -24,10 +24,9 @@ _CHOICES: dict[str, dict[str, Any]] = {
 
 
 def configured(chain: Preprocessing, settings: Mapping[str, Any]) -> Preprocessing:
-    if unknown := [key for key in settings if key not in asdict(chain)]:
-        raise PleuraError(
-            f"The chain has no setting {unknown[0]!r}. It has: {', '.join(sorted(asdict(chain)))}"
-        )
+    known = sorted(_RANGES | _CHOICES)
+    if unknown := [key for key in settings if key not in known]:
+        raise PleuraError(f"The chain has no setting {unknown[0]!r}. It has: {', '.join(known)}")
     return replace(chain, **{key: _parsed(key, str(value).lower()) for key, value in settings.items()})
 
 
