@@ -62,6 +62,8 @@ def test_columns_of_scores_are_preferred_to_the_truth_beside_them(data):
     heads = [*CLASSES, "prob_effusion", "Pleural Thickening score"]
     table = wide(data, heads=heads, scores=np.hstack([TRUTH, SCORES]))
     assert values(pleura.evaluate(table, data).metrics) == pytest.approx(AUROCS)
+    table = wide(data, heads=["Effusion", "score"], scores=np.column_stack([TRUTH[:, 0], SCORES[:, 0]]))
+    assert values(pleura.evaluate(table, data).metrics) == pytest.approx(AUROCS[:1])
 
 
 def test_a_spreadsheets_percentages_with_decimal_commas_are_probabilities(data):
@@ -131,6 +133,7 @@ def test_what_has_no_partner_is_named(data, cli):
         ({"more": [["x.png", "1,234", 0.5]]}, "line 42: '1,234' has a comma"),
         ({"heads": ["a", "b"]}, "no scores for the data's classes"),
         ({"heads": ["score", "b"]}, "does not say which class"),
+        ({"scores": TRUTH}, "holds the labels themselves"),
         ({"name": "other-{}.png"}, "scores no image"),
         ({"heads": ["label", "confidence"], "scores": [[name, 0.9] for name in CLASSES * 20]}, "one row an"),
     ],

@@ -50,7 +50,7 @@ class Bootstrap:
         shape = (count, len(self.times_drawn))
         summed = csr_array((values[used].astype(np.float64), (bins[used], patients[used])), shape=shape)
         starts, patients = summed.indptr.astype(np.intp), summed.indices.astype(np.intp)
-        return binned_sums(starts, patients, summed.data, self.times_drawn)
+        return np.asarray(binned_sums(starts, patients, summed.data, self.times_drawn))
 
 
 def estimate(draws: Draws) -> Estimate:

@@ -19,6 +19,7 @@ from pleura.wording import population
 FILES = ("plots", "predictions.csv", "report.html", "metrics.json")  # the last shows that all are there
 WRITING, MOVING = ".evaluation-writing", ".evaluation-moving"
 ROWS_AT_ONCE = 4096
+EMPTY = np.array(None)
 
 
 def write_evaluation(
@@ -96,9 +97,9 @@ def _write_predictions(path: Path, evaluation: Evaluation) -> None:
             blank = np.isnan(scores.probabilities)
             given = scores.probabilities if "table" in evaluation.metrics else scores.probabilities.round(6)
             columns = [
-                np.where(np.isnan(scores.labels), None, (scores.labels == 1).astype(int)),
-                np.where(blank, None, given),
-                np.where(blank, None, scores.positive.astype(int)),
+                np.where(np.isnan(scores.labels), EMPTY, (scores.labels == 1).astype(int)),
+                np.where(blank, EMPTY, given),
+                np.where(blank, EMPTY, scores.positive.astype(int)),
             ]
             cells = np.stack(columns[: len(kinds)], axis=2).reshape(len(some), -1)
             yield from np.column_stack([manifest.paths[some], manifest.patients[some], cells]).tolist()

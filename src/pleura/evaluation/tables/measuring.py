@@ -17,7 +17,7 @@ from pleura.errors import PleuraError
 from pleura.evaluation.metrics import Scores
 from pleura.evaluation.scoring import Evaluation, figures_of
 from pleura.evaluation.tables.names import match_names
-from pleura.evaluation.tables.reading import Column, Numbers, image_names, read_columns
+from pleura.evaluation.tables.reading import Column, Numbers, image_names, is_binary, read_columns
 from pleura.evaluation.unseen import chosen_split
 from pleura.preprocessing.chain import Preprocessing
 
@@ -57,6 +57,8 @@ def measure_table(file: Path, data: Manifest, split: str | None, threshold: floa
     manifest, groups = _grouped(manifest)
     values, calls = answers_of(manifest.paths)
     labels = manifest.labels[:, [data.classes.index(name) for name in columns]]
+    if ((values == labels) | np.isnan(labels)).all():
+        raise PleuraError(f"{file} holds the labels themselves. Head each column of scores `CLASS score`.")
     blank = (np.isnan(values) & ~np.isnan(labels)).sum(axis=0).tolist()
     exclusive = data.exclusive and len(columns) == len(data.classes) > 1
     scores, rule = _decided(columns, labels, values, calls, threshold, exclusive=exclusive)
@@ -136,7 +138,7 @@ def _decided(
         probabilities=np.where(blank, np.nan, values),
         positive=positive,
         exclusive=exclusive and bool((positive.sum(axis=1) <= 1).all()),
-        calibrated=bounded and not np.isin(values, (0, 1)).all(),
+        calibrated=bounded and not is_binary(values),
         decided=rule is not None,
     )
     return scores, rule

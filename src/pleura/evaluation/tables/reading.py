@@ -43,20 +43,24 @@ def image_names(table: Table) -> list[str]:
 
 def read_columns(table: Table, classes: Sequence[str]) -> dict[str, Column]:
     """For each of the classes that the table scores."""
-    every, found = np.arange(len(table)), {}
-    for name in classes:
-        if head := _head(table, name, SCORE) or _head(table, name, [""]):
-            found[name] = Column(every, _numbers(table, head), _calls(table, _head(table, name, CALL)))
-    if found:
-        return found
-    if not (head := table.find(*SCORE)):
+    best = {name: _best(table, _heads(table, name, (*SCORE, ""))) for name in classes}
+    wide = {name: found for name, found in best.items() if found is not None}
+    head = table.find(*SCORE)
+    # Beside columns of scores, a class's column of 0 and 1 is the truth.
+    graded = {name: found for name, found in wide.items() if not is_binary(found)}
+    if graded or (wide and not head):
+        return {
+            name: Column(np.arange(len(table)), scores, _calls(table, *_heads(table, name, CALL)))
+            for name, scores in (graded or wide).items()
+        }
+    if not head:
         raise PleuraError(
             f"{table.file} has no scores for the data's classes ({', '.join(classes)}) in its columns "
             f"({', '.join(table.header)}). Head a column with each class's name, or use the columns "
             "path, finding and score. --rename OLD=NEW gives a class of the data the table's name for it."
         )
-    scores, calls = _numbers(table, head), _calls(table, table.find(*CALL))
-    reliable = _calls(table, table.find("reliable"))
+    scores, calls = _numbers(table, head), _calls(table, *CALL)
+    reliable = _calls(table, "reliable")
     return {
         name: Column(
             rows,
@@ -64,13 +68,27 @@ def read_columns(table: Table, classes: Sequence[str]) -> dict[str, Column]:
             None if calls is None else calls[rows],
             reliable is None or bool((reliable[rows] != NO).any()),
         )
-        for name, rows in _rows_of_classes(table, classes, head).items()
+        for name, rows in _rows_of_classes(table, list(wide) or classes, head).items()
     }
 
 
-def _head(table: Table, name: str, affixes: Sequence[str]) -> str | None:
+def is_binary(scores: Numbers) -> bool:
+    return bool(np.isin(scores[~np.isnan(scores)], (0, 1)).all())
+
+
+def _heads(table: Table, name: str, affixes: Sequence[str]) -> list[str]:
     """Such as `Effusion probability` or `prob_effusion`."""
-    return table.find(*(head for affix in affixes for head in (name + affix, affix + name)))
+    spelled = {column_key(head): head for head in table.header}
+    keys = dict.fromkeys(column_key(head) for affix in affixes for head in (name + affix, affix + name))
+    return [spelled[key] for key in keys if key and key in spelled]
+
+
+def _best(table: Table, heads: Sequence[str]) -> Numbers | None:
+    """The first column that holds more than 0 and 1, or else the first."""
+    for head in heads:
+        if not is_binary(scores := _numbers(table, head)):
+            return scores
+    return _numbers(table, heads[0]) if heads else None
 
 
 def _rows_of_classes(table: Table, classes: Sequence[str], head: str) -> dict[str, NDArray[np.intp]]:
@@ -123,7 +141,7 @@ def _number(cell: str) -> float:
     return number / 100 if text.endswith("%") else number
 
 
-def _calls(table: Table, head: str | None) -> Numbers | None:
+def _calls(table: Table, *heads: str) -> Numbers | None:
     meanings: dict[int | None, float] = {YES: 1, NO: 0, BLANK: math.nan}
-    fix = "Write 1, 0, true or false."
+    head, fix = table.find(*heads), "Write 1, 0, true or false."
     return np.array(table.parsed(head, lambda cell: meanings[mark(cell)], fix), float) if head else None
