@@ -19,10 +19,12 @@ from pydicom.pixels import get_decoder
 
 from pleura.imaging.image import UnreadableError
 from pleura.imaging.limits import MAX_DEFLATED_BYTES, MAX_VOLUME_BYTES, check_bytes, check_image_size
+from pleura.parallel import cores
 
 PIXEL_DATA = 0x7FE00010
 PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 OWN_PICTURE = "PLEURA_RESULT"  # in the Image Type of the secondary captures that Pleura writes
+BYTES_A_THREAD = 2**15
 
 warnings.filterwarnings("ignore", module=r"pydicom\.")  # few real files keep every rule of the standard
 
@@ -126,7 +128,7 @@ def _decompressed(frame: bytes, dataset: Dataset) -> NDArray[Any]:
     if syntax in uid.JPEG2000TransferSyntaxes:
         width, height, left, top = struct.unpack_from(">4I", frame, frame.index(b"\xff\x4f\xff\x51") + 8)
         _check_shape((height - top, width - left), dataset)
-        pixels = imagecodecs.jpeg2k_decode(frame)
+        pixels = imagecodecs.jpeg2k_decode(frame, numthreads=_threads(frame))
     elif syntax in uid.JPEGLSTransferSyntaxes:
         pixels = imagecodecs.jpegls_decode(frame, out=out)
     else:
@@ -135,6 +137,11 @@ def _decompressed(frame: bytes, dataset: Dataset) -> NDArray[Any]:
         pixels = imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space, out=out)
     _check_shape(pixels.shape, dataset)
     return np.asarray(pixels)
+
+
+def _threads(stream: bytes) -> int:
+    """JPEG 2000 takes 0.1 s of a core for each megabyte, so one file is worth every core."""
+    return min(cores(), 1 + len(stream) // BYTES_A_THREAD)
 
 
 def _check_shape(shape: tuple[int, ...], dataset: Dataset) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
+from pleura.errors import PleuraError
 from pleura.imaging.image import Image
 from pleura.inference.model import Boxes, Model
 from pleura.inference.model_file import DEFAULT_MODEL, VOLUME_MODEL, Kind, ModelFile
@@ -33,7 +34,12 @@ def load(model: str | os.PathLike[str] | None = None, *, full_precision: bool = 
 def ready(file: ModelFile, *, full_precision: bool = False) -> Model:
     module, name = _KINDS[file.kind]
     kind: type[Model] = getattr(import_module(f"pleura.inference.{module}"), name)
-    return kind(file, full_precision=full_precision)
+    try:
+        return kind(file, full_precision=full_precision)
+    except PleuraError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:  # from one of its parts
+        raise PleuraError(f"{file.path or file.name} is damaged: {error!r}") from error
 
 
 class _ByModality(Model):

@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal, cast
@@ -11,7 +10,7 @@ from typing import Any, Literal, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.engine import FULL_PRECISION, Engine, reduced_precisions, workers
+from pleura.engine import CPU, FULL_PRECISION, Engine, chosen_device, reduced_precisions, workers
 from pleura.errors import PleuraError
 from pleura.imaging.canvas import Canvas
 from pleura.imaging.discovery import find_inputs
@@ -43,14 +42,15 @@ class Reading:
 class Model:
     """Scores images. One model can serve many threads."""
 
+    device = CPU
+    """Where its network runs: "cpu" or "cuda:N"."""
+
     def __init__(self, file: ModelFile, *, full_precision: bool = False) -> None:
-        self.file = file
-        usable = [] if full_precision else [p for p in reduced_precisions() if p in file.precisions]
-        self.precision = usable[0] if usable else FULL_PRECISION
-        with ThreadPoolExecutor(1) as pool:  # compiling is most of the start-up, so both graphs at once
-            engine = pool.submit(Engine, file.network, self.precision)
-            self.guard = Guard(file.guard, file.guard_rules)
-            self._engine = engine.result()
+        self.file, self.device = file, chosen_device()
+        allowed = [] if full_precision or self.device != CPU else file.precisions
+        self.precision = next((name for name in reduced_precisions() if name in allowed), FULL_PRECISION)
+        self._engine = Engine(file.network, self.precision, self.device)
+        self.guard = Guard(file.guard, file.guard_rules)
 
     @property
     def name(self) -> str:
@@ -88,11 +88,22 @@ class Model:
         """This model, or the one that it passed a volume on to."""
         return self if result.model == self.name else self.for_volumes()
 
-    def examine(self, source: Source, boxes: Boxes, force: bool) -> tuple[Result, Image | Volume | None]:
-        """The result for one input, and its image or volume where it has one."""
+    def examine(
+        self, source: Source, boxes: Boxes, force: bool, *, to_show: bool = False
+    ) -> tuple[Result, Image | Volume | None]:
+        """The result for one input, and its image or volume if that was read.
+
+        A model that takes no CT refuses a series unread, unless it is needed `to_show`.
+        """
         if boxes not in ("positive", "all"):
             raise PleuraError(f'boxes is "positive" or "all", not {boxes!r}')
         path = _label(source)
+        if (
+            isinstance(source, Series)
+            and not to_show
+            and (refused := self.for_volumes()._no_volume(path, "ct"))
+        ):
+            return refused, None
         with _ONE_VOLUME if isinstance(source, Series) else nullcontext():
             try:
                 image = read(source)
@@ -119,9 +130,11 @@ class Model:
     def examine_volume(self, path: str, volume: Volume, boxes: Boxes, force: bool) -> Result:
         from pleura.inference.slices import examine_slices
 
-        if refusal := self.guard.wrong_modality(volume.modality):
-            return Result(path, "refused", self.name, reason=f"This is a volume. {refusal}")
-        return examine_slices(self, path, volume, boxes, force)
+        return self._no_volume(path, volume.modality) or examine_slices(self, path, volume, boxes, force)
+
+    def _no_volume(self, path: str, modality: str) -> Result | None:
+        refusal = Guard(b"", self.file.guard_rules).wrong_modality(modality)  # not every kind has a guard
+        return Result(path, "refused", self.name, reason=f"This is a volume. {refusal}") if refusal else None
 
     def verdict(self, source: Source, canvas: Canvas) -> Verdict:
         """Whether the image is one for this model, and how it lies."""

@@ -9,7 +9,7 @@ import torch
 
 from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Rows, evenly
-from pleura.engine import FULL_PRECISION, Engine, reduced_precisions, workers
+from pleura.engine import FULL_PRECISION, MIXED, Engine, reduced_precisions, workers
 from pleura.errors import PleuraError
 from pleura.evaluation.calibration import calibrate
 from pleura.evaluation.metrics import mean_auroc
@@ -20,12 +20,14 @@ from pleura.networks.winograd import with_winograd
 from pleura.parallel import thread_map
 from pleura.progress import say, track
 from pleura.recipes.neural import NeuralRecipe
+from pleura.training.convnext import without_permutes
 from pleura.training.export import export
 
 MOST_AUROC_GAP = 0.002
 HEADROOM = 0.75  # the limits must hold on other films too, and more films show a larger worst gap
 CHECKED_FILMS = 1024
 ROUNDING = 0.01  # of the largest logit
+MANY_WEIGHTS = 14_000_000  # more than these are stored in int8, if they bear it
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,9 @@ class Shipped:
     graph: bytes
     calibration: Calibration
     checks: dict[str, dict[str, Any]]
-    """For each precision that this CPU has, its gaps from the float32 torch network."""
+    """For each precision that was tried, its gaps from the float32 torch network."""
+    logits: Floats | None = None
+    """Of every validation image, in float32."""
 
     @property
     def precisions(self) -> list[str]:
@@ -50,8 +54,10 @@ def ship(network: Classifier, validation: Films, patients: Rows, recipe: NeuralR
         reference = _logits((network(torch.tensor(one)) for one in _inputs(sample)), "Checking", len(sample))
 
     exclusive, quick = validation.manifest.exclusive, with_winograd(network)
-    for halve in (True, False):
-        graph = export(quick, (1, 1, size, size), network.head.outputs, halve=halve)
+    without_permutes(quick)
+    large = sum(weights.numel() for weights in network.parameters()) > MANY_WEIGHTS
+    for halve, quarter in [(True, True)] * large + [(True, False), (False, False)]:
+        graph = export(quick, (1, 1, size, size), network.head.outputs, halve=halve, quarter=quarter)
         full = _engine_logits(graph, FULL_PRECISION, validation)
         calibration = calibrate(full, labels, patients, exclusive=exclusive, threshold=recipe.threshold)
         checks = {FULL_PRECISION: agreement(full[checked], reference, sample, calibration, recipe.tolerance)}
@@ -68,12 +74,14 @@ def ship(network: Classifier, validation: Films, patients: Rows, recipe: NeuralR
         )
 
     for name in reduced_precisions():
+        if name == MIXED and checks["bf16"]["passed"]:  # which the same CPUs have, and is faster
+            continue
         logits = _engine_logits(graph, name, sample)
         check = checks[name] = agreement(logits, reference, sample, calibration, recipe.tolerance)
         if not check["passed"]:
             gaps = f"probabilities by up to {check['probability_gap']:.3f}, AUROC by {check['auroc_gap']:.4f}"
             say(f"It will not predict in {name}, which moves {gaps}")
-    return Shipped(graph, calibration, checks)
+    return Shipped(graph, calibration, checks, full)
 
 
 def agreement(

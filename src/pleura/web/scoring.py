@@ -54,10 +54,10 @@ class Scorer:
         return self._models[name]
 
     def examine(
-        self, one: Input, model: str, boxes: Boxes = "positive", force: bool = False
+        self, one: Input, model: str, boxes: Boxes = "positive", force: bool = False, *, to_show: bool = False
     ) -> tuple[Result, Image | Volume | None]:
         try:
-            result, image = self.model(model).examine(one.source, boxes, force)
+            result, image = self.model(model).examine(one.source, boxes, force, to_show=to_show)
         except Exception as error:  # the request's other inputs still get their results
             return Result(one.name, "error", model, reason=log_fault(error)), None
         return one.named(result), image

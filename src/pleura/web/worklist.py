@@ -123,7 +123,7 @@ class Worklist:
     def _scored(
         self, one: Input, model: str, force: bool
     ) -> tuple[Result, str | None, dict[int | None, Path]]:
-        result, image = self._scorer.examine(one, model, force=force)
+        result, image = self._scorer.examine(one, model, force=force, to_show=True)
         if image:
             with suppress(OSError):  # the case was removed meanwhile
                 return result, thumbnail(image), image_files(one.source, image)
