@@ -89,9 +89,8 @@ def test_a_file_that_broke_is_listed_and_not_served_from_the_cache(tmp_path):
 
 
 def test_each_setting_that_changes_pixels_has_its_own_cache():
-    changes = {"size": 65, "margin": 1, "remove_text": True, "denoise": 0.1, "clahe": 2}
-    assert {field.name for field in fields(CHAIN)} == {*changes, "colours"}
-    chains = [CHAIN, *(replace(CHAIN, **{name: value}) for name, value in changes.items())]
+    names = [field.name for field in fields(CHAIN) if field.name != "colours"]
+    chains = [CHAIN, *(replace(CHAIN, **{name: "another value"}) for name in names)]
     assert len({store.file for chain in chains for store in cache.stores(chain)}) == 2 * len(chains)
 
 

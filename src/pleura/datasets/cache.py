@@ -133,7 +133,8 @@ def decode(manifest: Manifest, preprocessing: Preprocessing) -> Films:
 def _refresh(paths: list[str], preprocessing: Preprocessing) -> tuple[dict[str, str], dict[str, str]]:
     """Store the images that the cache lacks. Returns each path's record, or the reason why it has none."""
     index, pixels = stores(preprocessing)
-    records, failures = {}, {}
+    records: dict[str, str] = {}
+    failures: dict[str, str] = {}
 
     def lacking(some: Sequence[str]) -> list[str]:
         for path, stored in zip(some, index.get(list(map(os.fsencode, some))), strict=True):
