@@ -1,4 +1,4 @@
-"""Time and memory of DeepChestGNN's graph, on random features, with every node stored. Linux only.
+"""Time, memory and recall of DeepChestGNN's graph, on random features, with every node stored. Linux only.
 
 python benchmarks/graph.py [NODES...]
 """
@@ -23,6 +23,15 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
+def recall(graph, sample=500):
+    """The share of the true nearest neighbours that the graph has."""
+    directions = torch.nn.functional.normalize(graph.features)
+    true = torch.stack(
+        [(directions @ one).topk(RECIPE.neighbours + 1).indices[1:] for one in directions[:sample]]
+    )
+    return (true[:, :, None] == graph.neighbours[:sample, None]).any(2).float().mean().item()
+
+
 if __name__ == "__main__":
     print(f"Before any graph: {peak_megabytes():.0f} MB")
     for count in sorted(map(int, sys.argv[1:])) or (7000, 70_000):
@@ -37,5 +46,6 @@ if __name__ == "__main__":
         trainer.train_epoch(1)
         epoch = time.perf_counter() - start
         print(
-            f"{count:,} nodes: linking {linking:.1f} s, epoch {epoch:.1f} s, peak {peak_megabytes():.0f} MB"
+            f"{count:,} nodes: linking {linking:.1f} s, recall {recall(graph):.3f}, "
+            f"epoch {epoch:.1f} s, peak {peak_megabytes():.0f} MB"
         )
