@@ -5,12 +5,14 @@ import re
 from collections.abc import Sequence
 
 from pleura.datasets.loading.columns import NOT_GIVEN
+from pleura.datasets.loading.labels import PLAINLY
 from pleura.datasets.loading.table import Table
 from pleura.datasets.manifest import TrueBox
 
 Boxes = dict[str, list[TrueBox]]
 
-THOUSANDS = re.compile(r"[1-9],\d{3}")  # or a decimal comma, if other cells have one
+THOUSANDS = re.compile(r"[1-9][,.]\d{3}")  # or decimals, if other cells have that mark for them
+GROUPED = re.compile(r"(\d{1,3})([ ,.'])(\d{3})(?!\2)([.,]\d+)")  # 1,210.5 or 1.210,5
 SLACK = 1.02  # readers' boxes overhang the edge a little
 CORNERS = (("x_min", "y_min", "x_max", "y_max"), ("x1", "y1", "x2", "y2"))
 SIZES = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("Bbox [x", "y", "w", "h]"))
@@ -79,11 +81,15 @@ def _picture_size(path: str) -> tuple[int, int] | None:
 
 def _numbers(table: Table, names: Sequence[str]) -> list[list[float]]:
     cells = {cell for name in names for cell in table.column(name)}
-    decimal_commas = any("," in cell and not THOUSANDS.fullmatch(cell) for cell in cells)
+    plain = {cell: GROUPED.sub(r"\1\3\4", " ".join(cell.translate(PLAINLY).split())) for cell in cells}
+    decimal_commas = any("," in text and not THOUSANDS.fullmatch(text) for text in plain.values())
 
     def number(cell: str) -> float:
-        if cell.casefold() in NOT_GIVEN:
+        text = plain[cell]
+        if text.casefold() in NOT_GIVEN:
             return math.nan
-        return float(cell.replace(",", ".") if decimal_commas else cell)
+        if decimal_commas and "." in text and THOUSANDS.fullmatch(text):
+            raise ValueError(cell)  # among decimal commas, 1.210 may be either
+        return float(text.replace(",", ".") if decimal_commas else text)
 
     return [table.parsed(name, number, "Write a plain number of pixels, such as 1375.5.") for name in names]

@@ -119,7 +119,11 @@ def finding_columns(table: Table) -> list[str]:
         filled = len(table) - sum(count for value, count in marks if value == BLANK)
         return 2 * sum(count for value, count in marks if value not in (None, BLANK)) >= filled > 0
 
-    return [name for name in table.header if name and not is_metadata(name) and holds_marks(name)]
+    return [
+        name
+        for name in dict.fromkeys(table.header)
+        if tidy(name) and not is_metadata(name) and holds_marks(name)
+    ]
 
 
 def from_columns(table: Table, names: Sequence[str], policy: Policy) -> Labels:

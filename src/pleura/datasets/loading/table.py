@@ -4,9 +4,13 @@ import csv
 import gzip
 import io
 import re
+import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -21,6 +25,7 @@ TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *WORKBOOKS)
 DELIMITERS = ",;\t|"
 TOTALS = ("total", "totals", "grandtotal", "sum")
 HEADER_WITHIN = 50  # rows
+QUOTED = 200  # characters of a cell, in a message
 
 T = TypeVar("T")
 Line = tuple[int, list[str]]
@@ -34,17 +39,24 @@ class NoLabelsError(PleuraError):
 class Table:
     file: Path
     header: list[str]
-    rows: list[list[str]]
+    rows: list[tuple[str, ...]]
     lines: list[int]
     """Where each row stands in the file."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for place, name in enumerate(self.header):
+            places[column_key(name)].append(place)
+        return places
+
     def find(self, *names: str) -> str | None:
         """The first of the names that the table has, as its header spells it."""
-        spelled = {column_key(name): name for name in self.header}
-        return next((spelled[key] for key in map(column_key, names) if key in spelled), None)
+        places = next(filter(None, map(self._places.get, map(column_key, names))), None)
+        return self.header[places[-1]] if places else None
 
     def has(self, *names: str) -> bool:
         return all(map(self.find, names))
@@ -53,11 +65,7 @@ class Table:
         """The cells under the first of the names that the table has; blanks if it has none."""
         if (name := self.find(*names)) is None:
             return [""] * len(self)
-        first, *twins = (
-            [row[place].strip() for row in self.rows]
-            for place, other in enumerate(self.header)
-            if column_key(other) == column_key(name)
-        )
+        first, *twins = (list(map(itemgetter(place), self.rows)) for place in self._places[column_key(name)])
         if any(twin != first for twin in twins):
             raise PleuraError(f"{self.file} has two different columns named {name!r}. Remove or rename one.")
         return first
@@ -75,8 +83,10 @@ class Table:
             try:
                 values[cell] = parse(cell)
             except (KeyError, ValueError):
-                raise self.error(cells.index(cell), f"column {name!r} holds {cell!r}. {fix}") from None
-        return [values[cell] for cell in cells]
+                raise self.error(
+                    cells.index(cell), f"column {name!r} holds {cell[:QUOTED]!r}. {fix}"
+                ) from None
+        return list(map(values.__getitem__, cells))
 
     def error(self, row: int, message: str) -> PleuraError:
         return PleuraError(f"{self.file}, line {self.lines[row]}: {message}")
@@ -92,19 +102,21 @@ def read_table(file: Path) -> Table:
     start = max(range(len(top)), key=lambda row: _header_score([top[row]]))
     header = top[start][1]
     width = len(header)
-    table = Table(file, [name.strip() for name in header], [], [])
-    for part in (top[start + 1 :], lines):
-        for number, cells in part:
-            if cells == header or not "".join(cells).strip():
-                continue
-            table.rows.append(cells)
-            table.lines.append(number)
-            if len(cells) < width:
-                cells += [""] * (width - len(cells))
-            elif len(cells) > width and (extra := "".join(cells[width:]).strip()):
-                fix = "Put quotes around a cell that holds the separator."
-                raise table.error(-1, f"{extra!r} lies beyond the header's {width} columns. {fix}")
-    if table.rows and column_key(next(filter(str.strip, table.rows[-1]))) in TOTALS:
+    names = [name.strip() for name in header]
+    while not names[-1]:  # a spreadsheet may go on for thousands of empty columns
+        names.pop()
+    table = Table(file, names, [], [])
+    shared: dict[str, str] = {}  # equal cells are kept once
+    for number, cells in chain(top[start + 1 :], lines):
+        if cells == header or not "".join(cells).strip():
+            continue
+        table.lines.append(number)
+        if len(cells) > width and (extra := "".join(cells[width:]).strip()):
+            fix = "Put quotes around a cell that holds the separator."
+            raise table.error(-1, f"{extra[:QUOTED]!r} lies beyond the header's {width} columns. {fix}")
+        texts = [*map(str.strip, cells[: len(names)]), *[""] * (len(names) - len(cells))]
+        table.rows.append(tuple(map(shared.setdefault, texts, texts)))
+    if table.rows and column_key(next(filter(None, table.rows[-1]), "")) in TOTALS:
         del table.rows[-1], table.lines[-1]
     if not table.rows:
         raise NoLabelsError(f"{file} has no rows under its header.")
@@ -129,7 +141,7 @@ def read_text(file: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise PleuraError(f"{file}, line {line}: this is not UTF-8 text. Save it as CSV UTF-8.") from None
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, zlib.error) as error:
         raise PleuraError(f"{file} cannot be read: {error}") from error
 
 

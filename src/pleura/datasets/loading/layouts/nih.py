@@ -55,7 +55,8 @@ def with_known_patients(manifest: Manifest) -> Manifest:
     """In any other layout, films under their own names get their patients, unless it gives them other ids."""
 
     def patient(path: str, given: str) -> str:
-        own = patient_of(path) if _film(path).startswith("000") else ""  # unlike a date, 20240131_001
+        film = _film(path)
+        own = f"nih-{int(film[:8])}" if film.startswith("000") else ""  # unlike a date, 20240131_001
         return own if own and (not given or own == f"nih-{given.lstrip('0')}") else given
 
     patients = list(map(patient, manifest.paths, manifest.patients))
@@ -80,12 +81,14 @@ def _with_lists(manifest: Manifest, folder: Path) -> Manifest:
     if any(manifest.splits):
         return manifest
     listed = {
-        _film(name): split
+        film: split
         for file, split in LISTS.items()
         if (folder / file).is_file()
         for name in read_text(folder / file).split()
-        if _film(name)
+        if (film := _film(name))
     }
+    if not listed:
+        return manifest
     return replace(manifest, splits=strings(listed.get(_film(path), "") for path in manifest.paths))
 
 

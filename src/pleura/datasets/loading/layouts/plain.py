@@ -23,7 +23,7 @@ from pleura.datasets.loading.labels import (
 )
 from pleura.datasets.loading.matching import match_files, stem
 from pleura.datasets.loading.rows import keep_classes, merge_repeats, settle_names, strings
-from pleura.datasets.loading.table import NoLabelsError, Table
+from pleura.datasets.loading.table import QUOTED, NoLabelsError, Table
 from pleura.datasets.manifest import Manifest, Skipped, Strings
 
 NOT_KNOWN = columns.NOT_GIVEN | {"unknown", "none", "?"}
@@ -63,7 +63,7 @@ def _is_prose(distinct: set[str], rows: int) -> bool:
 def with_findings(table: Table, findings: Sequence[str], policy: Policy) -> Manifest:
     if not findings:
         raise NoLabelsError(
-            f"{table.file} has no labels in its columns ({', '.join(table.header)}). "
+            f"{table.file} has no labels in its columns ({', '.join(table.header)[:QUOTED]}). "
             "Put class names in a column `label`, or give each finding a column of 0 and 1."
         )
     return assemble(table, from_columns(table, findings, policy), add_up=bool(box_columns(table)))
