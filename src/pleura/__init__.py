@@ -16,8 +16,11 @@ __version__ = "0.2.0"
 # Each name is imported on first use, so that predicting never waits for what training needs.
 _HOMES = {
     "audit": "jobs.audit",
+    "calibrate": "jobs.calibrate",
     "evaluate": "jobs.evaluate",
+    "export": "jobs.export",
     "features": "jobs.features",
+    "import_model": "training.importing",
     "load": "inference.loading",
     "preprocess": "jobs.preprocess",
     "read": "imaging.reader",
@@ -31,13 +34,19 @@ _HOMES = {
     "UnreadableError": "imaging.image",
     "Volume": "imaging.image",
 }
-# Not `train`: a star import must work without PyTorch.
+# The jobs that need an extra: their name in a message, and the extra. A star import leaves them out.
+_EXTRAS = {
+    "export": ("Exporting", "export"),
+    "import_model": ("Importing", "train"),
+    "train": ("Training", "train"),
+}
 __all__ = [
     "Box", "Finding", "Image", "Model", "PleuraError", "Result", "UnreadableError", "Volume",
-    "audit", "evaluate", "features", "load", "preprocess", "read", "report",
+    "audit", "calibrate", "evaluate", "features", "load", "preprocess", "read", "report", "study",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
+    from pleura import studies as study
     from pleura.imaging.image import Image, UnreadableError, Volume
     from pleura.imaging.reader import read
     from pleura.inference.heatmaps import Box
@@ -45,24 +54,30 @@ if TYPE_CHECKING:
     from pleura.inference.model import Model
     from pleura.inference.results import Finding, Result
     from pleura.jobs.audit import audit
+    from pleura.jobs.calibrate import calibrate
     from pleura.jobs.evaluate import evaluate
+    from pleura.jobs.export import export as export
     from pleura.jobs.features import features
     from pleura.jobs.predict import report
     from pleura.jobs.preprocess import preprocess
+    from pleura.training.importing import import_model as import_model
     from pleura.training.run import train as train
 else:
 
     def __getattr__(name):
+        if name == "study":
+            return import_module("pleura.studies")
         if name not in _HOMES:
             raise AttributeError(f"module 'pleura' has no attribute {name!r}")
         try:
             return getattr(import_module(f"pleura.{_HOMES[name]}"), name)
         except ModuleNotFoundError as error:
-            if name != "train":
+            if name not in _EXTRAS:
                 raise
+            job, extra = _EXTRAS[name]
             raise PleuraError(
-                f'Training needs {error.name}. In a checkout of Pleura, run: pip install ".[train]"'
+                f'{job} needs {error.name}. In a checkout of Pleura, run: pip install ".[{extra}]"'
             ) from error
 
     def __dir__():
-        return sorted({*globals(), *_HOMES})
+        return sorted({*globals(), *_HOMES, "study"})

@@ -25,9 +25,11 @@ def models(
             print(json.dumps({"name": file.name, "classes": file.classes, **card}))
             continue
         classes = f"{len(file.classes)} classes ({sum(file.calibration.reliable)} assessed)"
-        auroc = figure(card["test"]["mean"]["auroc"]["value"])
+        tested = (
+            f"test AUROC {figure(card['test']['mean']['auroc']['value'])}" if "test" in card else "not tested"
+        )
         scope = " on patches, not on whole scans" if file.kind == "nodules" else ""
-        terminal.print(f"{file.name}: {card['recipe']}, {classes}, test AUROC {auroc}{scope}", style="bold")
+        terminal.print(f"{file.name}: {card['recipe']}, {classes}, {tested}{scope}", style="bold")
         if not model:
             continue
         terminal.print(f"\nMade on {card['created']} from {card['data']}. {card['credit']}")
@@ -35,7 +37,10 @@ def models(
             terminal.print("\nNodule or not, on single patches:")
             _print_test(card, "block")
             terminal.print("Benign or malignant, on crops around known nodules:")
-        _print_test(card.get("malignancy", card), "patient" if card.get("patient_ids", True) else "group")
+        if "test" in card:
+            _print_test(card.get("malignancy", card), "patient" if card.get("patient_ids", True) else "group")
+        else:
+            terminal.print(f"Classes: {', '.join(file.classes)}\n")
         terminal.print("Limits", *(f"- {limit}" for limit in [*card["limits"], NOTICE]), sep="\n")
 
 
@@ -46,5 +51,11 @@ def _print_test(card: dict[str, Any], unit: str) -> None:
         sizes = f"{count(counts['images'], 'image')} of {count(counts['patients'], unit)}"
         origin = "from the data's own split" if counts["own"] else f"drawn by {unit}"
         console().print(f"  {part:5} {sizes}, {origin}")
-    console().print(f"\nOn the test {unit}s:")
-    print_figures(card["test"] | {"shortcuts": card["shortcuts"]})
+    if "calibration" in card:
+        console().print(
+            f"\nOn the {unit}s of {card['calibration']['data']} that calibrated it, cross-fitted:"
+        )
+        print_figures(card["test"])
+    else:
+        console().print(f"\nOn the test {unit}s:")
+        print_figures(card["test"] | {"shortcuts": card["shortcuts"]})

@@ -29,6 +29,11 @@ DataArgument = Annotated[
         show_default=False,
     ),
 ]
+ModelArgument = Annotated[str, typer.Argument(help="A bundled model's name, a model file or a run folder.")]
+NewPatients = Annotated[
+    bool,
+    typer.Option("--new-patients", help="The ids are from another site: equal ids are different people."),
+]
 Rename = Annotated[
     list[str] | None,
     typer.Option(metavar="OLD=NEW", help="Rename or merge a class; an empty NEW drops it."),
