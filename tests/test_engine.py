@@ -38,11 +38,13 @@ def residual_block(kernel):
     """x + (x - 100) @ kernel: a small change to a large value, which bfloat16 cannot hold."""
     nodes = [
         helper.make_node("Sub", ["x", "level"], ["centred"]),
-        helper.make_node("MatMul", ["centred", "kernel"], ["change"]),
+        helper.make_node("MatMul", ["centred", "identity"], ["same"]),
+        helper.make_node("MatMul", ["same", "kernel"], ["change"]),
         helper.make_node("Add", ["x", "change"], ["sum"]),
     ]
     x, total = (helper.make_tensor_value_info(name, TensorProto.FLOAT, (16, 128)) for name in ("x", "sum"))
     constants = [numpy_helper.from_array(np.float32(100), "level"), numpy_helper.from_array(kernel, "kernel")]
+    constants.append(numpy_helper.from_array(np.eye(128, dtype=np.float32), "identity"))
     graph = helper.make_graph(nodes, "block", [x], [total], constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)]).SerializeToString()
 
@@ -50,7 +52,8 @@ def residual_block(kernel):
 @pytest.mark.skipif(MIXED not in reduced_precisions(), reason="needs a CPU with bfloat16")
 def test_mixed_precision_rounds_the_products_but_not_what_they_are_added_to():
     random = np.random.default_rng(0)
-    x, kernel = random.normal(100, 1, (16, 128)), random.normal(0, 0.1, (128, 128))
+    # Eighths pass the first product unrounded, so any error is the second's.
+    x, kernel = 100 + random.integers(-16, 16, (16, 128)) / 8, random.normal(0, 0.1, (128, 128))
     graph, exact = residual_block(kernel.astype(np.float32)), x + (x - 100) @ kernel
     full, mixed = (
         np.abs(Engine(graph, name)(x.astype(np.float32))[0] - exact).max() for name in ("f32", MIXED)

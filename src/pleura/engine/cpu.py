@@ -81,17 +81,18 @@ def _lower_products(model: Any) -> None:
     """They take nearly all the time, whereas most of bfloat16's error arises in the sums and norms."""
     from openvino.opset13 import convert
 
-    from_image = {inlet.name for inlet in model.get_parameters()}
-    for node in model.get_ordered_ops():
+    nodes, from_image = model.get_ordered_ops(), {inlet.name for inlet in model.get_parameters()}
+    for node in nodes:
         if any(value.node.name in from_image for value in node.input_values()):
             from_image.add(node.name)
-            if _has_large_kernel(node) and node.input_value(1).node.name not in from_image:
-                for factor in node.inputs():
-                    factor.replace_source_output(convert(factor.get_source_output(), "bf16").output(0))
-                consumers = node.output(0).get_target_inputs()
-                product = convert(node.output(0), "f32").output(0)
-                for consumer in consumers:
-                    consumer.replace_source_output(product)
+    for node in filter(_has_large_kernel, nodes):
+        if node.name in from_image and node.input_value(1).node.name not in from_image:
+            for factor in node.inputs():
+                factor.replace_source_output(convert(factor.get_source_output(), "bf16").output(0))
+            consumers = node.output(0).get_target_inputs()
+            product = convert(node.output(0), "f32").output(0)
+            for consumer in consumers:
+                consumer.replace_source_output(product)
     model.validate_nodes_and_infer_types()
 
 

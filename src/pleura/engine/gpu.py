@@ -5,6 +5,8 @@ import re
 import sys
 from contextlib import redirect_stdout
 from functools import cache
+from importlib import import_module
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -39,7 +41,7 @@ def _choose(asked: str) -> str:
         )
     device = asked if ":" in asked else "cuda:0"
     try:
-        OnGpu(Path(_runtime().datasets.get_example("sigmoid.onnx")).read_bytes(), device)
+        OnGpu((files(_runtime()) / "datasets" / "sigmoid.onnx").read_bytes(), device)
     except Exception as error:
         if asked != "auto":
             raise PleuraError(f"{VARIABLE}={asked}, but that GPU cannot be used: {error}") from error
@@ -75,9 +77,8 @@ class OnGpu:
 @cache
 def _runtime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as it loads; the call below alone would come too late
-    import onnxruntime.datasets
-
-    onnxruntime.disable_telemetry_events()
+    runtime = import_module("onnxruntime")
+    runtime.disable_telemetry_events()
     with redirect_stdout(sys.stderr):  # standard output is for results
-        onnxruntime.preload_dlls()  # CUDA and cuDNN, where pip installed them
-    return onnxruntime
+        runtime.preload_dlls()  # CUDA and cuDNN, where pip installed them
+    return runtime

@@ -24,9 +24,10 @@ def _is_plain(block: ConvNeXtBlock) -> bool:
 def _as_convolutions(block: ConvNeXtBlock) -> None:
     """The norm's weights go into the first layer, and the block's scale into the second."""
     norm, first, second = block.norm, block.mlp.fc1, block.mlp.fc2
-    scale = torch.ones_like(second.bias) if block.gamma is None else block.gamma
+    bias = second.get_parameter("bias")
+    scale = torch.ones_like(bias) if block.gamma is None else block.gamma
     block.mlp.fc1 = _pointwise(first.weight * norm.weight, first(norm.bias))
-    block.mlp.fc2 = _pointwise(second.weight * scale[:, None], second.bias * scale)
+    block.mlp.fc2 = _pointwise(second.weight * scale[:, None], bias * scale)
     block.norm, block.gamma, block.use_conv_mlp = _ChannelNorm(norm.eps), None, True
 
 
