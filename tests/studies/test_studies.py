@@ -158,13 +158,12 @@ def test_model_files_are_studied_without_pytorch(table, models, tmp_path):
         import sys
         sys.modules |= dict.fromkeys(["pydantic", "pleura.recipes", "pleura.training"])
         import pleura.reports.study_plots
-        from pleura import studies
         pleura.reports.study_plots.draw = lambda plot: b""
         table, out, *models = sys.argv[1:]
-        studies.compare(table, out=out + "/compare", models=models)
-        studies.noise(table, out=out + "/noise", model=models[0], damage={"jpeg": [9]})
+        pleura.study.compare(table, out=out + "/compare", models=models)
+        pleura.study.noise(table, out=out + "/noise", model=models[0], damage={"jpeg": [9]})
         assert "torch" not in sys.modules
-        studies.cv(table, out=out + "/cv")
+        pleura.study.cv(table, out=out + "/cv")
     """
     ran = subprocess.run(
         [sys.executable, "-c", script, table, tmp_path, *models], capture_output=True, text=True
@@ -200,8 +199,8 @@ def test_a_wrong_request_is_refused_before_any_work(cli, table, tmp_path, argume
 
 
 def test_too_few_patients_for_the_folds_are_refused_before_training(pictures, ridge, tmp_path):
-    data = pictures(35, images=12)
-    for folds, message in (7, "cannot fill 7 folds"), (6, "both positive and negative"):
+    for ill, folds, message in (0.5, 7, "cannot fill 7 folds"), (0.25, 4, "both positive and negative"):
+        data = pictures(35, images=24, ill=ill)
         with pytest.raises(PleuraError, match=message):
             studies.cv(data, out=tmp_path, folds=folds, **ridge.options)
     assert not ridge.fits

@@ -201,12 +201,15 @@ def _present(done: "Study") -> None:
     from pleura.cli.figures import console
 
     terminal, headings, rows = console(), done.table.headings, done.table.shown()
-    needed = sum(max(len(str(cell)) for cell in column) + 3 for column in zip(*rows, strict=True))
+    columns = zip(headings, *rows, strict=True)
+    needed = sum(
+        max(*map(len, head.split()), *(len(str(one)) for one in cells)) + 3 for head, *cells in columns
+    )
     table = Table(box=box.SIMPLE, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(heading, justify="left" if done.table.is_text(heading) else "right", overflow="fold")
     for at, row in enumerate(rows):
-        cells = (str(cell) if needed < terminal.width else cell.text for cell in row)
+        cells = (str(cell) if needed + len(headings) < terminal.width else cell.text for cell in row)
         table.add_row(*cells, style="bold" * (at in done.table.stressed))
     terminal.print(done.title, "", table, "", *done.notes, sep="\n")
     say(f"{NOTICE}\nTable: {done.folder / 'table.csv'}, .md and .tex\nReport: {done.folder / 'report.html'}")

@@ -23,7 +23,7 @@ class Damage(NamedTuple):
 
 
 def _gaussian(greys: Greys, deviation: float, random: Generator) -> Greys:
-    return greys + deviation * random.standard_normal(greys.shape, np.float32)
+    return np.asarray(greys + deviation * random.standard_normal(greys.shape, np.float32))
 
 
 def _salt_and_pepper(greys: Greys, share: float, random: Generator) -> Greys:
@@ -36,7 +36,8 @@ def _jpeg(greys: Greys, quality: float, _: Generator) -> Greys:
     shown = greys.clip(0, 1)
     options = [cv2.IMWRITE_JPEG_QUALITY, max(round(quality), 1)]
     packed = cv2.imencode(".jpg", np.rint(shown * 255).astype(np.uint8), options)[1]
-    return greys - shown + np.asarray(cv2.imdecode(packed, cv2.IMREAD_GRAYSCALE), np.float32) / 255
+    unpacked = np.asarray(cv2.imdecode(packed, cv2.IMREAD_GRAYSCALE), np.float32) / 255
+    return np.asarray(greys - shown + unpacked)
 
 
 def _contrast(greys: Greys, gain: float, _: Generator) -> Greys:

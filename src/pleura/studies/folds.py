@@ -64,7 +64,7 @@ def cv(
             tested = {str(fold): (scores[k, fold], every[k, fold].test.groups) for fold in range(1, k + 1)}
             tested[POOLED] = _pooled(list(tested.values()))
             summaries[f"{k} folds"] = {fold: summarise(*pair, {}) for fold, pair in tested.items()}
-            rows += ({"Folds": k, **row} for row in _rows(summaries[f"{k} folds"], names))
+            rows += ({"Folds": k, **row} for row in _rows(summaries[f"{k} folds"], names, cohort.unit))
         notes = [
             f"All {cohort} are dealt into folds, whatever split the data has of its own. Each fold is tested "
             f"by a model that was trained, chosen and calibrated on the other folds' {cohort.unit}s.",
@@ -73,6 +73,13 @@ def cv(
             *unassessed({f"fold {fold} of {k}": one for (k, fold), one in scores.items()}),
         ]
         pooled = {name: one[POOLED] for name, one in summaries.items()}
+        tiles = {}
+        for row in rows:
+            if (kind := row["Fold"]) in (MEAN, SPREAD, POOLED):
+                name = ERROR if kind == POOLED else AUROC
+                tiles[f"{name}, {row['Folds']} folds: {kind if kind == SPREAD else str(kind).lower()}"] = (
+                    _estimate(row[name])
+                )
         plotted = [row for row in rows if row["Fold"] not in (MEAN, SPREAD)]
         labels = [f"{row['Fold']} of {row['Folds']}" for row in plotted]
         panels = [Panel(name, labels, {name: [_estimate(row[name]) for row in plotted]}) for name in names]
@@ -80,13 +87,7 @@ def cv(
             *(folder, f"Cross-validation of {recipe}", cohort, {recipe: own}),
             table=Table(rows, stressed=[at for at, row in enumerate(rows) if row["Fold"] == MEAN]),
             notes=notes,
-            tiles={
-                f"{name}, {kind.lower()} of {row['Folds']} folds": _estimate(row[name])
-                for row in rows
-                for name, kind in [(AUROC, MEAN), (AUROC, SPREAD), (ERROR, MEAN)]
-                if row["Fold"] == kind
-            }
-            | {f"Pooled {ERROR.lower()}, {name}": cells(one, [ERROR])[ERROR] for name, one in pooled.items()},
+            tiles=tiles,
             plots={
                 "folds": Plot("Each fold", "Means over the classes.", [*panels[:2], panels[-1]]),
                 "classes": Plot(
@@ -101,14 +102,14 @@ def cv(
 
 def deal(cohort: Cohort, k: int, seed: int) -> Rows:
     """Each row's fold. One after another is taken off as a test split, so they are stratified as that is."""
-    if len(set(cohort.groups)) < k:
-        raise PleuraError(f"{cohort} cannot fill {k} folds")
     folds = np.full(len(cohort), k - 1)
     for fold in range(k - 1):
         left, share = np.flatnonzero(folds == k - 1), 1 / (k - fold)
         rest = cohort.take(left)
         rest = replace(rest, groups=np.unique(rest.groups, return_inverse=True)[1])
-        folds[left[rest.split((1 - share) / 2, share, seed, rest.unsplit) == "test"]] = fold
+        folds[left[rest.split(0, share, seed, rest.unsplit) == "test"]] = fold
+        if not {fold, k - 1} <= set(folds):
+            raise PleuraError(f"{cohort} cannot fill {k} folds that each hold their share of every class")
     return folds
 
 
@@ -122,9 +123,14 @@ def _pooled(folds: list[tuple[Scores, Rows]]) -> tuple[Scores, Rows]:
     return replace(every[0], reliable=reliable, **arrays), np.concatenate(groups)
 
 
-def _rows(summaries: dict[str, Summary], names: list[str]) -> list[dict[str, Cell]]:
+def _rows(summaries: dict[str, Summary], names: list[str], unit: str) -> list[dict[str, Cell]]:
     rows: list[dict[str, Cell]] = [
-        {"Fold": fold, "Images": summary["images"], "Patients": summary["patients"], **cells(summary, names)}
+        {
+            "Fold": fold,
+            "Images": summary["images"],
+            f"{unit.capitalize()}s": summary["patients"],
+            **cells(summary, names),
+        }
         for fold, summary in summaries.items()
     ]
     *folds, pooled = rows

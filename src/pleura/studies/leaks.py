@@ -59,13 +59,14 @@ def leakage(
             for arm, (_, its) in arms.items()
         ]
         notes = [
-            f"{FAIR}: split by {cohort.unit} first, as `pleura train` does, and tested on {parts.test}.",
+            f"{FAIR}: split by {cohort.unit} first, as in any training, and tested on {parts.test}.",
             f"{LEAKY}: every class is first brought to one count, with elastically deformed copies, and the "
             "images are then dealt at random. Its figures show the leak, not what the model can do on a new "
             "patient, so that model is not kept.",
-            "Its test images are balanced and the leak-free ones are not, so "
-            f"{names[0]} and {names[1].lower()} compare best. The two columns `in training` give the share "
-            "of test images with a copy, or any image of their patient, among the training images.",
+            "Its test images also have another mix of classes, which moves every figure but the sensitivities"
+            f"{' and the balanced accuracy' * fair.scores.exclusive}.",
+            "Picture and patient in training are the shares of test images that have a copy, or any image of "
+            "their patient, among the training images.",
             *unassessed({arm: trial.scores for arm, (trial, _) in arms.items()}),
         ]
         overall = {arm: list(cells(summary, names[:-1]).values()) for arm, summary in summaries.items()}
@@ -84,7 +85,7 @@ def leakage(
             },
             plots={
                 "protocols": Plot(
-                    "Both protocols", "The gap is the leak's.", [Panel("", names[:-1], overall)]
+                    "Both protocols", "One recipe, on the same data.", [Panel("", names[:-1], overall)]
                 ),
                 "classes": Plot("By class", "The rarer a class, the more of its images are copies.", classes),
             },

@@ -50,7 +50,9 @@ class Plan:
         """With what the recipe leaves to the data and the hardware. It is kept, as timings vary."""
         from pleura.training.hardware import pick_device
         from pleura.training.planning import planned
+        from pleura.training.splitting import check_size
 
+        check_size(manifest)
         file, given = folder.file(self.record, ".json"), self.recipe()
         device = pick_device(given.device)
         if not file.exists():

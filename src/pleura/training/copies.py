@@ -1,6 +1,5 @@
 """A data set balanced with deformed copies before it is split, as papers do. For the study of leaks."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +33,11 @@ def write_copies(films: Films, draw: Draw, recipe: Recipe, folder: Path) -> Mani
     """The drawn rows, with a file in `folder` for each that is a copy."""
     deforming = recipe if getattr(recipe, "elastic", 0) else find_recipe("deepchestgnn").configured({})
     elastic = [getattr(deforming, name) for name in ELASTIC]
-    drawn = replace(films.manifest.take(draw.rows), boxes={})
+    drawn = films.manifest.take(draw.rows)
     drawn.details["modality"] = films.known_modalities[draw.rows]  # a copy's file does not state it
     places = np.flatnonzero(draw.repeated)
     for place, canvas in zip(
-        track(places, "Copies", len(places)), films.canvases(draw.rows[places]), strict=True
+        track(places.tolist(), "Copies", len(places)), films.canvases(draw.rows[places]), strict=True
     ):
         torch.manual_seed(recipe.seed * len(drawn) + place)
         if recipe.kind == "lesion":
