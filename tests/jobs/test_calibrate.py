@@ -60,6 +60,7 @@ def test_it_mends_probabilities_on_patients_that_it_did_not_use(skewed, site, ca
         for name in phantoms.FINDINGS:
             assert old["classes"][name]["calibration_error"]["value"] > 0.4
             assert new["classes"][name]["calibration_error"]["value"] < 0.1
+            assert new["classes"][name]["auroc"] == old["classes"][name]["auroc"]
             assert old["classes"][name]["specificity"]["value"] < 0.1
             assert new["classes"][name]["specificity"]["value"] > 0.9
 

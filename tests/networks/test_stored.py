@@ -19,6 +19,7 @@ from pleura.networks.deepchest import bigru_head
 from pleura.networks.reclassing import with_classes
 from pleura.networks.stored import StoredNetwork
 from pleura.networks.trunk import Trunk
+from pleura.networks.winograd import Winograd
 from pleura.networks.znet import ZNetHead
 from pleura.training.convnext import without_permutes
 from pleura.training.export import export, to_int8
@@ -68,7 +69,8 @@ def mixed():
 @pytest.fixture(scope="module")
 def occluding():
     torch.manual_seed(0)
-    trunk = Trunk(nn.Conv2d(3, 4, 32, 32), 3, SIZE)
+    trunk = Trunk(nn.Sequential(nn.Conv2d(3, 32, 32, 32), nn.Conv2d(32, 32, 3, padding=1)), 3, SIZE)
+    trunk.body[1] = Winograd(trunk.body[1])
     network = Classifier(trunk, bigru_head(trunk.shape, CLASSES, 0), "green-fire-blue")
     return export(as_if_trained(network), (1, 1, SIZE, SIZE), network.head.outputs, halve=True)
 
@@ -108,6 +110,13 @@ def test_every_trunk_learns_and_the_graph_gets_the_new_weights(mixed):
     learned = network.logits(IMAGES.float()).detach().numpy()
     assert np.abs(learned).sum() < np.abs(outputs(mixed)[0]).sum() - 0.01
     assert outputs(export(network, (), (), halve=False))[0] == pytest.approx(learned, abs=1e-4)
+
+
+def test_winograds_method_stays_exact_under_autocast(occluding):
+    network = StoredNetwork(unpacked(occluding))
+    with torch.autocast("cpu"):
+        logits = network.logits(IMAGES.float())
+    assert logits.detach().numpy() == pytest.approx(outputs(occluding)[0], abs=1e-3)
 
 
 def test_at_no_pace_only_the_class_layer_learns(mixed):

@@ -1,5 +1,6 @@
 import json
 import warnings
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 import timm
 import torch
 import torchvision
+from fastapi.testclient import TestClient
 from safetensors.torch import save_file
 from torch import nn
 from torchvision.models.resnet import BasicBlock, ResNet
@@ -18,6 +20,11 @@ import pleura
 from pleura import PleuraError
 from pleura.networks.foreign import Adopted, timm_halves, torchvision_halves
 from pleura.training.probing import probe
+from pleura.web.access import Access
+from pleura.web.app import create_app
+from pleura.web.limits import Limits
+from pleura.web.reviews import Reviews
+from pleura.web.scoring import Scorer
 
 MEAN, STD = (0.4, 0.5, 0.6), (0.2, 0.25, 0.3)
 
@@ -156,6 +163,17 @@ def test_a_model_without_test_figures_works_everywhere(imported, tmp_path, cli):
     card = cli("models", tmp_path / "site.pleura")[1]
     assert "learned from are unknown" in card
     assert "not calibrated" not in card
+
+
+def test_the_server_gives_its_card_and_its_results(imported, tmp_path):
+    with closing(Scorer([str(imported.file.path)])) as scorer, closing(Reviews(tmp_path / "r")) as reviews:
+        client = TestClient(
+            create_app(scorer, reviews, tmp_path, Access(token=None), Limits()), "http://127.0.0.1"
+        )
+        assert client.get("/api/models/vit").json()["limits"] == imported.card["limits"]
+        film = cv2.imencode(".png", phantoms.chest(np.random.default_rng(0))[0])[1].tobytes()
+        [result] = client.post("/api/predict", files={"files": ("film.png", film)}).json()
+    assert (result["status"], result["model"], len(result["findings"])) == ("ok", "vit", 3)
 
 
 def test_a_grey_torchvision_model_is_squashed_as_it_was_trained(tmp_path, cli, monkeypatch):

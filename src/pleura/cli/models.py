@@ -24,7 +24,10 @@ def models(
         if as_json:
             print(json.dumps({"name": file.name, "classes": file.classes, **card}))
             continue
-        classes = f"{len(file.classes)} classes ({sum(file.calibration.reliable)} assessed)"
+        unchecked = len(card.get("uncalibrated", []))
+        counts = [f"{sum(file.calibration.reliable) - unchecked} assessed"] * (unchecked < len(file.classes))
+        counts += [f"{unchecked} not calibrated"] * bool(unchecked)
+        classes = f"{len(file.classes)} classes ({', '.join(counts)})"
         tested = (
             f"test AUROC {figure(card['test']['mean']['auroc']['value'])}" if "test" in card else "not tested"
         )

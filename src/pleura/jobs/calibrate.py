@@ -97,6 +97,8 @@ def calibrate(
         "before": _figures(file, old, old.decide(site.logits), site, list(shared)),
     }
     after = _figures(file, new, cross_fitted(old, site, classes, threshold), site, list(shared))
+    if not old.exclusive:
+        _keep_ranking(after, _figures(file, new, new.decide(site.logits), site, list(shared)))
     file = replace(
         file,
         name=path.stem,
@@ -147,6 +149,13 @@ def _figures(
         exclusive=calibration.exclusive,
     )
     return summarise(scores, site.groups, {})
+
+
+def _keep_ranking(folded: dict[str, Any], whole: dict[str, Any]) -> None:
+    """Sigmoids keep a class's order whatever their fit, whereas mixing the folds' scales would blur it."""
+    ours, theirs = ([one["mean"], one["mean_assessed"], *one["classes"].values()] for one in (folded, whole))
+    for figures, exact in zip(ours, theirs, strict=True):
+        figures.update(auroc=exact["auroc"], average_precision=exact["average_precision"])
 
 
 def _told(left_out: dict[str, int]) -> str:

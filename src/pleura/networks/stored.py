@@ -54,8 +54,8 @@ class StoredNetwork(nn.Module):
         self._steps = [Step.of(node, constants) for node in graph.node]
         nodes = needed_for(graph, ["logits"])
         learned = _learned([Step.of(node, constants) for node in nodes], constants)
-        classing = after(nodes, class_weights(graph, constants))
-        last = {name for node in classing for name in node.input}
+        kernels = class_weights(graph, constants)
+        last = {name for node in after(nodes, kernels) for name in node.input}
         filters = {node.input[1] for node in nodes if node.op_type == "Conv"}
 
         self.body = Weights({name: constants[name] for name in learned if name not in last}, filters, pace)
@@ -65,24 +65,29 @@ class StoredNetwork(nn.Module):
         for at, name in enumerate(self._fixed):
             self.register_buffer(f"fixed{at}", constants[name], persistent=False)
 
-        self._classing = [Step.of(node, constants) for node in classing]
-        earlier = [Step.of(node, constants) for node in nodes if node not in classing]
+        # Winograd's transforms, which multiply from the left, would not survive bfloat16.
+        transforms = [
+            node.input[0] for node in nodes if node.op_type == "MatMul" and node.input[0] in constants
+        ]
+        delicate = after(nodes, [*kernels, *transforms])
+        self._in_float32 = [Step.of(node, constants) for node in delicate]
+        earlier = [Step.of(node, constants) for node in nodes if node not in delicate]
         self._batched, self._one_by_one = _by_batching(earlier, constants)
 
     def logits(self, images: Tensor) -> Tensor:
         constants = self._constants()
-        later = self._one_by_one + self._classing
+        later = self._one_by_one + self._in_float32
         wanted = {name for step in later for name in step.inputs}
         inlets = _computed(self._batched, {"images": images.round()}, constants, wanted)
 
         def of_one(values: Values) -> Tensor:
-            wanted = {name for step in self._classing for name in step.inputs}
+            wanted = {name for step in self._in_float32 for name in step.inputs}
             values = _computed(self._one_by_one, values, constants, wanted)
             with torch.autocast(images.device.type, enabled=False):
                 values = {
                     name: one.float() if one.is_floating_point() else one for name, one in values.items()
                 }
-                return _computed(self._classing, values, constants, {"logits"})["logits"][0]
+                return _computed(self._in_float32, values, constants, {"logits"})["logits"][0]
 
         # The graph's shapes are those of a single image.
         logits: Tensor = torch.vmap(of_one)({name: values[:, None] for name, values in inlets.items()})
