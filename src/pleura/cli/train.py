@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pleura.cli.options import Blank, DataArgument, Rename, Uncertain, UncertainAs, pairs
+from pleura.cli.options import Blank, DataArgument, NewPatients, Rename, Uncertain, UncertainAs, pairs
 from pleura.progress import say
 from pleura.wording import NOTICE
 
@@ -28,6 +28,22 @@ def train(
             "--set", metavar="KEY=VALUE", help="Such as epochs, size, batch_size, lr, backbone or seed."
         ),
     ] = None,
+    minutes: Annotated[
+        float | None,
+        typer.Option(metavar="M", help="The time that auto may take; short for --set minutes=M."),
+    ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="MODEL",
+            help="Fine-tune this model: a bundled model's name, a model file or a run folder.",
+        ),
+    ] = None,
+    new_patients: NewPatients = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the run in RUN from its last epoch, if there is one.")
+    ] = False,
     as_published: Annotated[bool, typer.Option("--as-published", help="Take the paper's settings.")] = False,
     rename: Rename = None,
     uncertain: Uncertain = UncertainAs.mask,
@@ -41,7 +57,10 @@ def train(
         data,
         out=out,
         recipe=recipe,
-        settings=pairs(settings),
+        settings=pairs(settings) | ({} if minutes is None else {"minutes": minutes}),
+        start=start,
+        new_patients=new_patients,
+        resume=resume,
         as_published=as_published,
         rename=pairs(rename),
         uncertain=uncertain,

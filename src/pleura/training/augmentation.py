@@ -10,7 +10,7 @@ from pleura.training.hardware import mixed_precision
 MOST_SHIFT = 12  # pixels, as in Z-Net
 
 
-def augment(canvases: torch.Tensor, kind: str, size: int) -> torch.Tensor:
+def augment(canvases: torch.Tensor, kind: str, size: int, *, grain: float = 4) -> torch.Tensor:
     """The network's inputs, `size` wide, from canvases that may be wider.
 
     Planes after the first, such as masks, move with it and keep their tones.
@@ -18,7 +18,7 @@ def augment(canvases: torch.Tensor, kind: str, size: int) -> torch.Tensor:
     margin = (canvases.shape[-1] - size) // 2
     if kind == "affine":
         moved = warp(canvases, size, turn=10, zoom=(0.84, 1.04), shift=0.05)
-        images = regrain(relight(moved[:, :1], gamma=1.4, gain=0.15), noise=4)
+        images = regrain(relight(moved[:, :1], gamma=1.4, gain=0.15), noise=grain)
         return torch.cat([images, moved[:, 1:]], 1)
     if kind == "skew":  # Deep-chest's
         moved = warp(canvases, size, turn=10, zoom=(1, 1), shift=0.1, skew=0.15)

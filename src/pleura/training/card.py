@@ -1,5 +1,6 @@
 """The model card: what a model was made from, how well it does, and its limits."""
 
+import platform
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -7,8 +8,18 @@ from typing import Any
 
 from pleura.datasets.manifest import Manifest, Rows, Strings
 from pleura.datasets.splits import PARTS
+from pleura.evaluation.comparison import summarise
+from pleura.evaluation.metrics import Scores
+from pleura.evaluation.scoring import measure
+from pleura.inference.model import Model
 from pleura.recipes.settings import Recipe
-from pleura.training.fitting import Fitted
+from pleura.training.fitting import Fitted, Part
+
+PACKAGES = ("pleura", "torch", "timm", "openvino", "numpy")
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{package: version(package) for package in PACKAGES}}
 
 
 def describe_training(
@@ -18,7 +29,7 @@ def describe_training(
     parts = {part: splits == part for part in PARTS}
     return {
         "created": date.today().isoformat(),
-        "versions": {package: version(package) for package in ("pleura", "torch", "timm", "openvino")},
+        "versions": versions(),
         "recipe": recipe.name,
         "settings": {key: Path(value).name if key == "weights" else value for key, value in recipe},
         "data": manifest.name,
@@ -54,6 +65,17 @@ def figures(metrics: dict[str, Any]) -> dict[str, Any]:
         "comparison",
     )
     return {key: metrics[key] for key in keys if key in metrics}
+
+
+def validation_figures(model: Model, validation: Part, fitted: Fitted) -> dict[str, Any]:
+    manifest, calibration = validation.films.manifest, model.file.calibration
+    if fitted.validation is None or not manifest.boxes.keys().isdisjoint(manifest.paths):  # boxes need maps
+        return figures(measure(model, *validation, split="val", by=()).metrics)
+    probabilities, _, positive = calibration.decide(fitted.validation)
+    scores = Scores(
+        model.classes, calibration.reliable, manifest.labels, probabilities, positive, calibration.exclusive
+    )
+    return figures(summarise(scores, validation.groups, {}))
 
 
 def _limits(manifest: Manifest, images: int, fitted: Fitted) -> list[str]:

@@ -117,6 +117,8 @@ class FilmExamples(Examples):
     """Images, deformed where they are copies, and augmented if `varied`."""
 
     constant = True
+    grain = 4.0
+    """The most noise that `affine` adds, in grey levels."""
 
     def __init__(self, films: Films, recipe: NeuralRecipe, *, varied: bool = False) -> None:
         super().__init__(films.manifest.labels, exclusive=films.manifest.exclusive)
@@ -143,5 +145,5 @@ class FilmExamples(Examples):
             canvases = shrink(canvases, round(canvases.shape[-1] * self.size / recipe.size))
         if self.reframes:
             canvases = reframe(canvases, most=0.15)
-        images = augment(canvases, self.augmentation, self.size)
+        images = augment(canvases, self.augmentation, self.size, grain=self.grain)
         return images.to(memory_format=fastest_layout(images.device))

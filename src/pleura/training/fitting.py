@@ -1,6 +1,6 @@
 """What a run gives to the code that fits one kind of model, and what it gets back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -49,9 +49,22 @@ class Fitted:
     """By name, for the report's comparison."""
     files: dict[str, str] = field(default_factory=dict)
     """Text for the run folder, by file name. Unlike the parts, it may name images."""
+    validation: Floats | None = None
+    """The graph's logits on the validation films, which save scoring them again."""
 
 
 def fit(recipe: Recipe, task: Task) -> Fitted:
     torch.manual_seed(recipe.seed)
     fitted: Fitted = import_module(f"pleura.training.{FITTERS[recipe.kind]}").fit(recipe, task)
-    return fitted
+    # A class that training never showed can still rank well by luck, or by a likeness to another.
+    labels = task.training.films.manifest.labels
+    learned = (labels == 1).any(axis=0) & (labels == 0).any(axis=0)
+    reliable = (learned & fitted.calibration.reliable).tolist()
+    return replace(fitted, calibration=replace(fitted.calibration, reliable=reliable))
+
+
+def assist(recipe: Recipe, task: Task) -> None:
+    """The part of `fit` that further processes share."""
+    torch.manual_seed(recipe.seed)
+    if recipe.kind != "lesion":
+        import_module("pleura.training.neural").train_classifier(recipe, task)

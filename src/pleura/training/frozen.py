@@ -7,15 +7,15 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from pleura.datasets.cache import Films, cache_file, connected
+from pleura.datasets.cache import Films, cache_file
 from pleura.datasets.manifest import Rows
+from pleura.datasets.store import Store
 from pleura.networks.classifier import Classifier
 from pleura.progress import track
 from pleura.recipes.neural import NeuralRecipe
 from pleura.training.examples import Draw, Examples, FilmExamples
 from pleura.training.hardware import computes_bfloat16, fastest_layout, mixed_precision
 
-SCHEMA = "CREATE TABLE IF NOT EXISTS features (view TEXT PRIMARY KEY, features BLOB)"
 BATCH = 16
 
 
@@ -29,14 +29,16 @@ class FrozenFeatures(Examples):
         self._films, self._recipe, self._shape = films, recipe, network.trunk.shape
         self._views = recipe.views if varied and (recipe.augmentation != "none" or recipe.elastic) else 1
         self._epoch = 0
-        self._file = cache_file(f"{recipe.preprocessing} {computes_bfloat16(device)} {_identity(network)}")
-        with connected(self._file) as database:
-            database.execute(SCHEMA)
-            known = {name for (name,) in database.execute("SELECT view FROM features")}
-        wanted = {
-            self._name(row, view): (row, view) for row in range(len(films)) for view in range(self._views)
-        }
-        self._compute([place for name, place in wanted.items() if name not in known], network, device)
+        self._store = Store(
+            cache_file(f"{recipe.preprocessing} {computes_bfloat16(device)} {_identity(network)}")
+        )
+        places = [(row, view) for row in range(len(films)) for view in range(self._views)]
+        batches = [places[start : start + BATCH] for start in range(0, len(places), BATCH)]
+        for batch in track(batches, "Features of the frozen trunk", len(batches)):
+            names = [self._name(*place) for place in batch]
+            if None in self._store.get(names):
+                self._store.put(zip(names, self._compute(batch, network, device), strict=True))
+        network.cpu()
 
     def begin_epoch(self, number: int) -> None:
         self._epoch = number
@@ -44,16 +46,17 @@ class FrozenFeatures(Examples):
     def read(self, rows: Rows) -> torch.Tensor:
         random = np.random.default_rng([self._recipe.seed, self._epoch, *rows.tolist()])
         names = map(self._name, rows, random.integers(self._views, size=len(rows)).tolist())
-        with connected(self._file) as database:
-            query = "SELECT features FROM features WHERE view = ?"
-            stored = bytearray().join(database.execute(query, [name]).fetchone()[0] for name in names)
+        found = self._store.get(list(names))
+        if None in found:
+            raise OSError(f"The cache {self._store.file} has lost features of the frozen trunk")
+        stored = bytearray().join(filter(None, found))
         channels, *grid = self._shape
         return torch.frombuffer(stored, dtype=torch.bfloat16).view(-1, *grid, channels).permute(0, 3, 1, 2)
 
     def prepare(self, inputs: torch.Tensor, draw: Draw) -> torch.Tensor:
         return inputs if computes_bfloat16(inputs.device) else inputs.float()
 
-    def _name(self, row: int, view: int) -> str:
+    def _name(self, row: int, view: int) -> bytes:
         recipe = self._recipe
         changes = (
             view,
@@ -63,31 +66,25 @@ class FrozenFeatures(Examples):
             recipe.elastic_kernel,
             recipe.elastic_sigma,
         )
-        return f"{self._films.digests[row]} {changes if view else ''}"
+        return f"{self._films.digests[row]} {changes if view else ''}".encode()
 
     def _view(self, row: int, view: int) -> torch.Tensor:
         """Its name is its seed, so that a run comes out the same whatever the cache held."""
         examples = FilmExamples(self._films, self._recipe, varied=view > 0)
         draw = Draw(np.array([row]), np.array([view > 0]))
         with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(zlib.crc32(self._name(row, view).encode()))
+            torch.default_generator.manual_seed(zlib.crc32(self._name(row, view)))
             return examples.prepare(examples.read(draw.rows), draw)
 
     @torch.no_grad()
-    def _compute(self, missing: list[tuple[int, int]], network: Classifier, device: torch.device) -> None:
+    def _compute(
+        self, places: list[tuple[int, int]], network: Classifier, device: torch.device
+    ) -> list[bytes]:
         network.eval().to(device, memory_format=fastest_layout(device))  # type: ignore[call-overload]
-        batches = [missing[start : start + BATCH] for start in range(0, len(missing), BATCH)]
-        with connected(self._file) as database:
-            for batch in track(batches, "Features of the frozen trunk", len(batches)):
-                with mixed_precision(device):
-                    features = network.features(torch.cat([self._view(*place) for place in batch]).to(device))
-                cells = features.permute(0, 2, 3, 1).bfloat16().cpu().view(torch.int16).numpy()
-                records = [
-                    (self._name(*place), own.tobytes()) for place, own in zip(batch, cells, strict=True)
-                ]
-                with database:
-                    database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", records)
-        network.cpu()
+        with mixed_precision(device):
+            features = network.features(torch.cat([self._view(*place) for place in places]).to(device))
+        cells = features.permute(0, 2, 3, 1).bfloat16().cpu().view(torch.int16).numpy()
+        return [own.tobytes() for own in cells]
 
 
 def _identity(network: Classifier) -> str:
