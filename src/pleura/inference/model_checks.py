@@ -40,6 +40,7 @@ _TO_AXES = (2, 1, 2)  # type, tensor_type, shape
 def check(file: "ModelFile") -> None:
     _check_types("model", file, type(file))
     _check_types("card", file.card, CARD)
+    json.dumps(file.card, allow_nan=False)
     classes, calibration, preprocessing = file.classes, file.calibration, file.preprocessing
     columns = calibration.slopes, calibration.offsets, calibration.thresholds, calibration.reliable
     demands = {

@@ -59,6 +59,10 @@ class ModelFile:
         asked = np.frombuffer(b"".join(_fingerprints(keys, self._salt)), "<u8")
         return np.isin(asked, np.frombuffer(self.seen, "<u8"))
 
+    def fingerprints(self, keys: Iterable[str]) -> list[str]:
+        """Of patient ids or image digests, in hexadecimal."""
+        return [one.hex() for one in _fingerprints(filter(None, keys), self._salt)]
+
     def seen_with(self, keys: Iterable[str]) -> dict[str, Any]:
         """The fields `seen` and `seen_salt` for a model that is made from this one, and sees these too."""
         earlier = (self.seen[start : start + 8] for start in range(0, len(self.seen), 8))
