@@ -16,7 +16,6 @@ import pytest
 import pleura
 from pleura.inference.heatmaps import HeatMap
 from pleura.inference.results import Finding, Result
-from pleura.jobs.predict import stream_report
 from pleura.reports import predictions
 from pleura.reports.urgency import urgency
 
@@ -152,18 +151,9 @@ def test_its_own_output_is_never_taken_for_films_or_labels(trained, films):
     assert pleura.audit("in").manifest.classes == ("a", "b")
 
 
-def test_an_interrupted_run_can_be_run_again_but_others_overlays_are_kept(trained, films):
-    def interrupted():
-        yield from ["in/b/film.png"] * 30
-        raise KeyboardInterrupt
-
-    (films.parent / "out").mkdir()
-    with pytest.raises(KeyboardInterrupt):
-        list(stream_report(trained.model, interrupted(), films.parent / "out", "positive", False))
-    assert [path.name for path in (films.parent / "out").iterdir()] == ["overlays"]
-    pleura.report(trained.model, "in/a/film.png", out="out")
-    assert len(list(films.parent.glob("out/overlays/*.jpg"))) == 1
+def test_someone_elses_overlays_are_kept(trained, films):
     (films / "overlays").mkdir()
+    (films / "overlays/mine.txt").touch()
     with pytest.raises(FileExistsError):
         pleura.report(trained.model, "in", out="in")
 

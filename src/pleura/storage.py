@@ -11,6 +11,7 @@ from typing import Any
 RESULT_NAMES = (
     *("report.html", "results.jsonl", "results.csv", "nodules.csv"),
     *("model.pleura", "split.csv", "metrics.json", "predictions.csv", "plots", "audit.json", "cases.json"),
+    "run.json",
 )
 LOCK = ".pleura-lock"
 _PARTIAL = re.compile(r"\..+\.[0-9]+\.partial")

@@ -27,7 +27,8 @@ from reports.made_results import (
 
 from pleura.cli.findings import print_brief, print_in_full
 from pleura.inference.results import Outline, Result, SimilarCase
-from pleura.jobs.predict import stream_report, write_report
+from pleura.jobs.predict import Job, write_report
+from pleura.jobs.shards import Shard
 from pleura.reports.nodule_pictures import CLOSE_UP_SIDE, LEAST_FIELD_MM, close_up, locator
 from pleura.reports.nodules import nodules
 from pleura.reports.overlays import BOX_COLOUR
@@ -165,12 +166,13 @@ def test_no_volume_is_kept_once_it_is_drawn(tmp_path):
         made.append(weakref.ref(volume.hu))
         return [nodule_result, sliced_result][source % 2](), volume
 
-    model = SimpleNamespace(card=CARD, examine=examine, answerer_of=lambda _: model)
-    results = stream_report(model, range(6), tmp_path, "positive", False)
-    for _ in range(6):  # but the report is not yet written
-        next(results)
-    gc.collect()
-    assert [volume() for volume in made] == [None] * 6
+    model = SimpleNamespace(card=CARD, examine=examine, answerer_of=lambda _: model, precision="f32")
+    model.file = SimpleNamespace(checksum="")
+    with Job(model, range(6), tmp_path).run(Shard()) as results:
+        for _ in range(6):  # but the report is not yet written
+            next(results)
+        gc.collect()
+        assert [volume() for volume in made] == [None] * 6
 
 
 def test_one_call_gives_films_and_scans_each_to_their_own_model(tmp_path, sample, cli):

@@ -1,24 +1,39 @@
-"""The folders of pictures and DICOM objects within an output folder."""
+"""The names within an output folder, and its folders of pictures and DICOM objects."""
 
+import os
 import re
+from collections.abc import Container
 from pathlib import Path
 
 from pleura.imaging.discovery import NOT_INPUTS
 from pleura.inference.results import Result
+from pleura.storage import clear_partials
 
+TABLES, REPORT = ("results.jsonl", "results.csv", "nodules.csv"), "report.html"
+OVERLAYS, DICOM = "overlays", "dicom"
+LEFT_OUT = "left-out.txt"
 OWN_NAME = re.compile(r"[0-9]{5,}-[\w.]*-[0-9]{2,}-[\w.]*\.(jpg|dcm)")
 
 
 def marked_folder(folder: Path) -> Path:
     """Make it, marked so that no later search takes its files for inputs."""
-    if folder.exists() and not (folder / NOT_INPUTS).exists():
+    if folder.is_file() or (folder.exists() and any(folder.iterdir()) and not is_marked(folder)):
         raise FileExistsError(f"{folder.parent} already holds {folder.name}; choose another folder")
     folder.mkdir(exist_ok=True)
     (folder / NOT_INPUTS).touch()
-    for left_by_a_broken_run in folder.iterdir():
-        if OWN_NAME.fullmatch(left_by_a_broken_run.name):
-            left_by_a_broken_run.unlink()
     return folder
+
+
+def is_marked(folder: Path) -> bool:
+    return (folder / NOT_INPUTS).exists()
+
+
+def sweep(folder: Path, keep: Container[str] = ()) -> None:
+    """Remove what broken runs left in a marked folder. The files to `keep` are given as "folder/name"."""
+    clear_partials(folder)
+    for name in os.listdir(folder):  # noqa: PTH208
+        if f"{folder.name}/{name}" not in keep and (OWN_NAME.fullmatch(name) or name == LEFT_OUT):
+            (folder / name).unlink()
 
 
 def file_name(number: int, result: Result, index: int, subject: str, ending: str) -> str:

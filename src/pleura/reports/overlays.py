@@ -17,6 +17,7 @@ OVERLAY_SIDE = 1024
 BOX_COLOUR = (255, 235, 90)  # BGR
 OUTLINE_COLOUR = (70, 200, 30)
 MOST_OPACITY = 0.45
+CLEAR_UP_TO = 80  # of heat
 
 
 def film_picture(image: Image | Volume, longest_side: int, index: int | None = None) -> Pixels:
@@ -24,17 +25,26 @@ def film_picture(image: Image | Volume, longest_side: int, index: int | None = N
     if isinstance(image, Volume):
         image = image.slice(len(image.hu) // 2 if index is None else index)
     side = min(longest_side, max(image.width, image.height))
-    return stretch(resize(image.pixels, *fitted(image.width, image.height, side)))
+    pixels, size = image.pixels, fitted(image.width, image.height, side)
+    # Averaging is quick only in exact halves, and a last small step needs none.
+    while max(pixels.shape) >= 2 * side and min(pixels.shape) >= side:
+        height, width = (length // 2 for length in pixels.shape)
+        pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+    return stretch(cv2.resize(pixels, size) if max(pixels.shape) < 1.5 * side else resize(pixels, *size))
 
 
 def overlay(film: Pixels, finding: Finding, outlines: Iterable[Outline] = ()) -> NDArray[Any]:
     """BGR, at the size of `film`."""
     # The two sizes may differ by a rounded pixel.
     heat = cv2.resize(finding.heatmap.pixels(max(film.shape)), film.shape[::-1])
-    colours, opacity = palette()[:, :3], palette()[:, 3:]
-    dimmed = cv2.multiply(film, cv2.LUT(heat, ~opacity), scale=1 / 255)
-    tints = (colours * (opacity / 255)).astype(np.uint8).T.copy()
-    picture = cv2.merge([cv2.add(dimmed, cv2.LUT(heat, tint)) for tint in tints])
+    picture = cv2.cvtColor(film, cv2.COLOR_GRAY2BGR)
+    x, y, width, height = cv2.boundingRect(cv2.threshold(heat, CLEAR_UP_TO, 1, cv2.THRESH_BINARY)[1])
+    if width:
+        warm = np.s_[y : y + height, x : x + width]
+        colours, opacity = palette()[:, :3], palette()[:, 3:]
+        dimmed = cv2.multiply(film[warm], cv2.LUT(heat[warm], ~opacity), scale=1 / 255)
+        tints = (colours * (opacity / 255)).astype(np.uint8).T.copy()
+        picture[warm] = cv2.merge([cv2.add(dimmed, cv2.LUT(heat[warm], tint)) for tint in tints])
     scale = film.shape[1] / finding.heatmap.width
     for box in drawn_boxes(finding):
         corner_and_size = [round(length * scale) for length in box[:4]]
@@ -67,6 +77,6 @@ def drawn_boxes(finding: Finding) -> list[Box | SliceBox]:
 def palette() -> Pixels:
     """BGRA for each heat, 0..255."""
     heat = np.arange(256)
-    shades = np.interp(heat, [80, 255], [90, 235]).astype(np.uint8)
-    opacity = np.interp(heat, [80, 190], [0, MOST_OPACITY * 255]).astype(np.uint8)
+    shades = np.interp(heat, [CLEAR_UP_TO, 255], [90, 235]).astype(np.uint8)
+    opacity = np.interp(heat, [CLEAR_UP_TO, 190], [0, MOST_OPACITY * 255]).astype(np.uint8)
     return np.column_stack([cv2.applyColorMap(shades[:, None], cv2.COLORMAP_INFERNO)[:, 0], opacity])

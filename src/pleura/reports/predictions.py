@@ -3,13 +3,14 @@
 import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pleura.imaging.canvas import resize
 from pleura.imaging.image import Image, Volume
 from pleura.inference.results import Result
-from pleura.reports.folders import file_name
+from pleura.reports.folders import REPORT, file_name
 from pleura.reports.nodule_pictures import nodule_sheet
 from pleura.reports.nodules import HEADINGS, nodules, outlines_on, seeks_nodules
 from pleura.reports.overlays import OVERLAY_SIDE, film_picture, overlay
@@ -36,8 +37,11 @@ class Link(NamedTuple):
 class Drawn:
     result: Result
     pictures: Pictures | None = None
+    """None for an input that was not scored, or that cannot be among the most urgent."""
     overlays: tuple[Link, ...] = ()
     """One for each positive finding or nodule."""
+    files: tuple[str, ...] = ()
+    """All its overlays."""
 
 
 class Line(NamedTuple):
@@ -49,34 +53,55 @@ class Line(NamedTuple):
     overlays: tuple[Link, ...]
 
 
-def draw(overlays: Path, number: int, result: Result, image: Image | Volume | None) -> Drawn:
+class Shortlist:
+    """Tells which inputs may yet be pictured. Results are added in order, and any thread may ask."""
+
+    def __init__(self) -> None:
+        self._highest: list[float] = []
+        self._to_beat = -1.0
+
+    def wants(self, result: Result) -> bool:
+        return result.status == "ok" and urgency(result) > self._to_beat
+
+    def add(self, result: Result) -> None:
+        if self.wants(result):
+            keep = heapq.heappush if len(self._highest) < PICTURED else heapq.heappushpop
+            keep(self._highest, urgency(result))
+            if len(self._highest) == PICTURED:
+                self._to_beat = self._highest[0]
+
+
+def draw(
+    overlays: Path, number: int, result: Result, image: Image | Volume | None, *, pictured: bool = True
+) -> Drawn:
     """Write a picture of each nodule, or else of each finding that has boxes."""
     if image is None or result.status != "ok":
         return Drawn(result)
 
     def save(index: int, name: str, picture: Any) -> str:
         path = overlays / file_name(number, result, index, name, ".jpg")
-        path.write_bytes(jpeg(picture))
+        with replacing(path) as unfinished:
+            unfinished.write_bytes(jpeg(picture))
         return path.name
 
     if isinstance(image, Volume) and seeks_nodules(result):
         sheets = [(nodule, nodule_sheet(image, nodule)) for nodule in nodules(result)]
         saved = [(nodule, save(nodule.number, "nodule", sheet)) for nodule, sheet in sheets]
         links = (Link(nodule.name, nodule.box.score, file) for nodule, file in saved if nodule.positive)
-        return Drawn(result, scan_pictures(image, sheets), tuple(links))
+        pictures = scan_pictures(image, sheets) if pictured else None
+        return Drawn(result, pictures, tuple(links), tuple(file for _, file in saved))
 
-    if isinstance(image, Image):  # resized once, for all its pictures
+    boxed = [(index, finding) for index, finding in enumerate(result.findings, 1) if finding.boxes]
+    if isinstance(image, Image) and (boxed or pictured):  # resized once, for all its pictures
         film = film_picture(image, OVERLAY_SIDE)
         zoom = max(OUTLINED_SIDE // max(film.shape), 1) if result.outlines else 1
         image = Image(resize(film, zoom * film.shape[1], zoom * film.shape[0]))
-    files = {}
-    for index, finding in enumerate(result.findings, 1):
-        if finding.boxes:
-            film = film_picture(image, OVERLAY_SIDE, finding.slice)
-            picture = overlay(film, finding, outlines_on(result, finding.slice))
-            files[finding.name] = save(index, finding.name, picture)
+    film_at, files = cache(partial(film_picture, image, OVERLAY_SIDE)), {}
+    for index, finding in boxed:
+        picture = overlay(film_at(finding.slice), finding, outlines_on(result, finding.slice))
+        files[finding.name] = save(index, finding.name, picture)
     links = (Link(found.name, found.probability, files.get(found.name, "")) for found in result.positives)
-    return Drawn(result, film_pictures(result, image), tuple(links))
+    return Drawn(result, film_pictures(result, image) if pictured else None, tuple(links), (*files.values(),))
 
 
 def write_predictions(folder: Path, drawn: Iterable[Drawn], cards: Cards) -> Iterator[Result]:
@@ -87,8 +112,8 @@ def write_predictions(folder: Path, drawn: Iterable[Drawn], cards: Cards) -> Ite
     nodule_table: list[tuple[Any, ...]] = []
     answered: dict[str, bool] = {}  # by each model: whether it searches whole scans
     with (
-        replacing(folder / "results.jsonl") as jsonl_path,
-        replacing(folder / "results.csv") as csv_path,
+        replacing(folder / "results.jsonl", durable=True) as jsonl_path,
+        replacing(folder / "results.csv", durable=True) as csv_path,
         open_text(jsonl_path) as jsonl_file,
         open_text(csv_path) as csv_file,
     ):
@@ -97,19 +122,20 @@ def write_predictions(folder: Path, drawn: Iterable[Drawn], cards: Cards) -> Ite
             result = one.result
             for write in writers:
                 write(result)
-            if one.pictures:
+            if result.status == "ok":
                 answered[result.model] = seeks_nodules(result)
                 nodule_table += nodule_rows(result)
                 lines.append(Line(urgency(result), -number, result.path, one.overlays))
-                keep = heapq.heappush if len(pictured) < PICTURED else heapq.heappushpop
-                keep(pictured, (lines[-1], result, one.pictures))
             else:
                 unread.append(result)
+            if one.pictures:
+                keep = heapq.heappush if len(pictured) < PICTURED else heapq.heappushpop
+                keep(pictured, (lines[-1], result, one.pictures))
             yield result
     if nodule_table:
         write_csv(folder / "nodules.csv", NODULE_COLUMNS, nodule_table)
     write_page(
-        folder / "report.html",
+        folder / REPORT,
         "predictions.html",
         cards={name: cards[name] for name in answered},
         searches_scans=answered,

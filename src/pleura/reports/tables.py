@@ -54,7 +54,7 @@ def nodule_rows(result: Result) -> list[tuple[Any, ...]]:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with replacing(path) as partial, open_text(partial) as stream:
+    with replacing(path, durable=True) as partial, open_text(partial) as stream:
         write_rows = row_writer(stream)
         write_rows([header])
         write_rows(rows)
