@@ -51,9 +51,8 @@ def long_report(model, files, count, folder):
     )
     growth = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
     page = folder / "report.html"
-    print(
-        f"{count:,} results: {cost:.2f} ms each, peak memory +{growth:.0f} MB, {page.stat().st_size / 1e6:.0f} MB page"
-    )
+    size = page.stat().st_size / 1e6
+    print(f"{count:,} results: {cost:.2f} ms each, peak memory +{growth:.0f} MB, a page of {size:.0f} MB")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
@@ -64,9 +63,8 @@ def long_report(model, files, count, folder):
         tab.evaluate("new Promise(requestAnimationFrame)")
         seconds = time.perf_counter() - start
         spent = {one["name"]: one["value"] for one in tools.send("Performance.getMetrics")["metrics"]}
-    print(
-        f"It loads in {seconds:.1f} s: {spent['TaskDuration']:.2f} s of CPU, {spent['LayoutDuration']:.2f} for layout"
-    )
+        busy, layout = spent["TaskDuration"], spent["LayoutDuration"]
+    print(f"It loads in {seconds:.1f} s: {busy:.2f} s of CPU, {layout:.2f} for layout")
 
 
 def main():
