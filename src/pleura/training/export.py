@@ -88,7 +88,7 @@ def _quarter_kernels(graph: onnx.GraphProto, fixed: Collection[str]) -> None:
         graph.initializer.append(numpy_helper.from_array(np.array(values.shape, np.int64), name + SHAPE))
         whole, real, scaled = (f"{name}{STEPS}.{stage}" for stage in range(3))
         nodes = [
-            # Straight from int8 to float, OpenVINO would keep the weights packed and round the activations.
+            # By way of int32, so that no runtime takes them for packed weights, and computes in int8.
             helper.make_node("Cast", [tensor.name], [whole], to=TensorProto.INT32),
             helper.make_node("Cast", [whole], [real], to=TensorProto.FLOAT),
             helper.make_node("Mul", [real, name + SCALES], [scaled]),
