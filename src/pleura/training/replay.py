@@ -55,7 +55,8 @@ class Replayed:
         self._stream.wait_stream(torch.cuda.current_stream())
         try:
             with torch.cuda.stream(self._stream):
-                return self._work(*inputs)
+                # Copies have the recording's strides, so that compiled work is not compiled again in it.
+                return self._work(*(tensor.clone() for tensor in inputs))
         finally:
             torch.cuda.current_stream().wait_stream(self._stream)
 
