@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import is_dataclass
+from dataclasses import astuple, is_dataclass
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -42,10 +42,10 @@ def check(file: "ModelFile") -> None:
     _check_types("card", file.card, CARD)
     json.dumps(file.card, allow_nan=False)
     classes, calibration, preprocessing = file.classes, file.calibration, file.preprocessing
-    columns = calibration.slopes, calibration.offsets, calibration.thresholds, calibration.reliable
+    lengths = {len(column) for column in astuple(calibration) if isinstance(column, list)}
     demands = {
         "its classes are too few, or repeat": calibration.exclusive < len(set(classes)) == len(classes),
-        "its calibration is for another number of classes": {*map(len, columns)} == {len(classes)},
+        "its calibration is for another number of classes": lengths == {len(classes)},
         "a threshold is no probability": all(0 < threshold <= 1 for threshold in calibration.thresholds),
         "its input size is impossible": 0 < preprocessing.size <= preprocessing.side <= LARGEST_SIDE,
         "a preprocessing strength is negative": min(preprocessing.denoise, preprocessing.clahe) >= 0,
