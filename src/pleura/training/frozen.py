@@ -32,12 +32,19 @@ class FrozenFeatures(Examples):
         self._store = Store(
             cache_file(f"{recipe.preprocessing} {computes_bfloat16(device)} {_identity(network)}")
         )
-        places = [(row, view) for row in range(len(films)) for view in range(self._views)]
-        batches = [places[start : start + BATCH] for start in range(0, len(places), BATCH)]
-        for batch in track(batches, "Features of the frozen trunk", len(batches)):
-            names = [self._name(*place) for place in batch]
-            if None in self._store.get(names):
-                self._store.put(zip(names, self._compute(batch, network, device), strict=True))
+        wanted = {
+            self._name(row, view): (row, view) for row in range(len(films)) for view in range(self._views)
+        }
+        missing = [
+            name
+            for names in _batches(list(wanted))
+            for name, stored in zip(names, self._store.get(names), strict=True)
+            if stored is None
+        ]
+        batches = _batches(missing)
+        for names in track(batches, "Features of the frozen trunk", len(batches)):
+            features = self._compute([wanted[name] for name in names], network, device)
+            self._store.put(zip(names, features, strict=True))
         network.cpu()
 
     def begin_epoch(self, number: int) -> None:
@@ -85,6 +92,10 @@ class FrozenFeatures(Examples):
             features = network.features(torch.cat([self._view(*place) for place in places]).to(device))
         cells = features.permute(0, 2, 3, 1).bfloat16().cpu().view(torch.int16).numpy()
         return [own.tobytes() for own in cells]
+
+
+def _batches(names: list[bytes]) -> list[list[bytes]]:
+    return [names[start : start + BATCH] for start in range(0, len(names), BATCH)]
 
 
 def _identity(network: Classifier) -> str:

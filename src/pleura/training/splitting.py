@@ -45,7 +45,7 @@ class Split(NamedTuple):
             "images": len(manifest),
             "classes": list(manifest.classes),
             "fingerprint": data_fingerprint(self.films),
-            "arrangement": hashlib.sha256(json.dumps(list(map(list, columns))).encode()).hexdigest()[:16],
+            "arrangement": hashlib.sha256(json.dumps(columns, default=list).encode()).hexdigest()[:16],
         }
 
     def leaked(self) -> dict[str, int]:

@@ -31,7 +31,8 @@ class Launch(NamedTuple):
 
 def launch_of(environment: Mapping[str, str]) -> Launch:
     if "RANK" in environment and "WORLD_SIZE" in environment:  # torchrun, which may itself run under SLURM
-        return Launch(*(int(environment.get(name, 0)) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))
+        rank, size = int(environment["RANK"]), int(environment["WORLD_SIZE"])
+        return Launch(rank, size, int(environment.get("LOCAL_RANK", 0)))
     if "SLURM_STEP_NUM_TASKS" not in environment:  # only srun sets it; a batch script is one process
         return Launch()
     rank, size, local_rank, job, step = (
