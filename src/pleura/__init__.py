@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 
 from pleura.errors import PleuraError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, so that predicting never waits for what training needs.
 _HOMES = {
     "audit": "jobs.audit",
     "calibrate": "jobs.calibrate",
+    "calibrate_boxes": "jobs.boxes",
     "evaluate": "jobs.evaluate",
     "export": "jobs.export",
     "features": "jobs.features",
@@ -42,7 +43,8 @@ _EXTRAS = {
 }
 __all__ = [
     "Box", "Finding", "Image", "Model", "PleuraError", "Result", "UnreadableError", "Volume",
-    "audit", "calibrate", "evaluate", "features", "load", "preprocess", "read", "report", "study",
+    "audit", "calibrate", "calibrate_boxes", "evaluate", "features", "load", "preprocess", "read",
+    "report", "study",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
     from pleura.inference.model import Model
     from pleura.inference.results import Finding, Result
     from pleura.jobs.audit import audit
+    from pleura.jobs.boxes import calibrate_boxes
     from pleura.jobs.calibrate import calibrate
     from pleura.jobs.evaluate import evaluate
     from pleura.jobs.export import export as export

@@ -29,6 +29,9 @@ def calibrate(
         str | None,
         typer.Option(metavar="f1|youden", help="What thresholds aim at.", show_default="as in training"),
     ] = None,
+    boxes: Annotated[
+        bool, typer.Option("--boxes", help="Instead, fit how maps become boxes, on the boxes of DATA.")
+    ] = False,
     new_patients: NewPatients = False,
     rename: Rename = None,
     uncertain: Uncertain = UncertainAs.mask,
@@ -37,21 +40,28 @@ def calibrate(
     """Refit a model's probabilities and thresholds to your own labelled images."""
     import pleura
 
-    calibrated = pleura.calibrate(
-        model,
-        data,
-        out=out,
-        threshold=threshold,
-        new_patients=new_patients,
-        rename=pairs(rename),
-        uncertain=uncertain,
-        blank=blank,
-    )
-    _print_changes(calibrated.metrics, calibrated.model.card["limits"][0])
+    shared: dict[str, Any] = {"out": out, "new_patients": new_patients, "rename": pairs(rename)}
+    if boxes and threshold:
+        raise pleura.PleuraError("--boxes leaves the thresholds as they are, so it takes no --threshold")
+    if boxes:
+        calibrated = pleura.calibrate_boxes(model, data, **shared)
+        _print_boxes(calibrated.metrics, calibrated.model.card["limits"][-1])
+    else:
+        calibrated = pleura.calibrate(
+            model, data, threshold=threshold, uncertain=uncertain, blank=blank, **shared
+        )
+        _print_changes(calibrated.metrics, calibrated.model.card["limits"][0])
     if skipped := calibrated.metrics["skipped"]:
         say(f"Skipped: {count(len(skipped), 'image')}. The first: {skipped[0]['reason']}")
     say(f"{NOTICE}\nModel: {out}")
     raise typer.Exit(1 if skipped else 0)
+
+
+def _print_boxes(metrics: dict[str, Any], summary: str) -> None:
+    from pleura.cli.figures import _box_table, console
+
+    before, after = (_box_table(metrics[when]) for when in ("before", "after"))
+    console().print(summary, "", "Before", before, "", "After", after, "", sep="\n")
 
 
 def _print_changes(metrics: dict[str, Any], summary: str) -> None:

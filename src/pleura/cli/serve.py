@@ -11,7 +11,7 @@ import typer
 from pleura.cli.options import FullPrecision
 from pleura.errors import PleuraError
 
-EXTRA = ("fastapi", "fastapi_offline", "filelock", "python_multipart", "uvicorn")
+EXTRA = ("fastapi", "fastapi_offline", "python_multipart", "uvicorn")
 
 
 def serve(

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from pleura.datasets.decoding import decoded, digest_of, stamp
 from pleura.datasets.manifest import Manifest, Skipped, Strings
 from pleura.datasets.store import Store
-from pleura.datasets.store import connected as connected
 from pleura.errors import PleuraError
 from pleura.imaging.canvas import Canvas, Pixels
 from pleura.parallel import thread_map

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.classes import class_key
+from pleura.datasets.cache import Films
 from pleura.evaluation.bootstrap import Bootstrap, Draws, defined_mean, estimate, ratio
 
 Boxes = NDArray[np.float64]  # rows of x, y, width, height, as shares of the image's sides
@@ -22,6 +24,12 @@ class Case:
     truth: Boxes
     predicted: Boxes
     """Best first."""
+
+
+def true_boxes(films: Films, row: int, finding: str) -> Boxes:
+    marked = films.manifest.boxes.get(films.manifest.paths[row], [])
+    own = [box[1:] for box in marked if class_key(box.finding) == class_key(finding)]
+    return np.reshape(own, (-1, 4)) / np.tile(films.sizes[row], 2)
 
 
 def overlaps(predicted: Boxes, truth: Boxes) -> dict[str, NDArray[np.float64]]:

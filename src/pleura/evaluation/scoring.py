@@ -1,6 +1,6 @@
 """Runs a model over labelled films, as `predict` would, and measures it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -17,9 +17,10 @@ from pleura.errors import PleuraError
 from pleura.evaluation.ages import age_bands
 from pleura.evaluation.bootstrap import Bootstrap
 from pleura.evaluation.comparison import subgroups, summarise
-from pleura.evaluation.localisation import Case, box_metrics
+from pleura.evaluation.localisation import Case, box_metrics, true_boxes
 from pleura.evaluation.metrics import Scores
 from pleura.imaging.canvas import Canvas
+from pleura.inference.box_rules import ruled
 from pleura.inference.model import Model, Reading
 from pleura.inference.results import Finding, Outline
 from pleura.parallel import thread_map
@@ -88,15 +89,18 @@ def measure(
         every = model.findings(reading, boxes=None)
         return [every[index] for index in shared], reading, bool(verdict.refusal)
 
+    def boxed(row: int, reading: Reading) -> Iterator[Case]:
+        keys = films.digests[row], manifest.patients[row]
+        rules = model.box_rules.unfitted_on(model.file.fingerprints(keys))
+        for name, heatmap in zip(model.classes, reading.heatmaps, strict=True):
+            if len(truth := true_boxes(films, row, name)):
+                predicted = np.reshape([box[:4] for box in ruled(heatmap, rules, name).boxes()], (-1, 4))
+                yield Case(name, groups[row], truth, predicted / np.tile(films.sizes[row], 2))
+
     def score(numbered: tuple[int, Canvas]) -> _Scored:
         row, canvas = numbered
         findings, reading, refused = examine(row, canvas)
-        cases, size = [], np.tile(films.sizes[row], 2)
-        marked = manifest.boxes.get(manifest.paths[row], [])
-        for finding in findings:
-            if truth := [box[1:] for box in marked if class_key(box.finding) == class_key(finding.name)]:
-                predicted = np.reshape([box[:4] for box in finding.heatmap.boxes()], (-1, 4))
-                cases.append(Case(finding.name, groups[row], truth / size, predicted / size))
+        cases = list(boxed(row, reading)) if manifest.paths[row] in manifest.boxes else []
         probabilities, positive = [f.probability for f in findings], [f.positive for f in findings]
         return _Scored(probabilities, positive, refused, cases, reading.outlines)
 

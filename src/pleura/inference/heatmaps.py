@@ -26,6 +26,21 @@ class Box(NamedTuple):
     """The region is where the heat map, in 0..255, exceeds this."""
 
 
+class Sizing(NamedTuple):
+    """A box's width, as a share of the image's, becomes `across * width ** trust`; its height likewise."""
+
+    trust: float = 1
+    across: float = 1
+    down: float = 1
+
+    def resized(self, boxes: NDArray[np.float64]) -> NDArray[np.float64]:
+        """About their centres, and within the image. Each is x, y, width, height, in shares of its sides."""
+        centres = boxes[..., :2] + boxes[..., 2:] / 2
+        reach = (self.across, self.down) * boxes[..., 2:] ** self.trust / 2
+        start, end = (centres - reach).clip(0), (centres + reach).clip(max=1)
+        return np.concatenate([start, end - start], axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class HeatMap:
     values: NDArray[np.float32]
@@ -34,6 +49,8 @@ class HeatMap:
     """What the values cover, in the file's pixels."""
     width: int
     height: int
+    sizing: Sizing | None = None
+    """For its tight boxes."""
 
     def pixels(self, longest_side: int | None = None) -> Pixels:
         """The map in 0..255, at the file's size or a given one; 0 where the network did not look."""
@@ -72,6 +89,9 @@ class HeatMap:
                 x, y, width, height = cv2.boundingRect(outline)
                 region = cv2.drawContours(np.zeros_like(heat), [outline], 0, [1], cv2.FILLED)
                 score = cv2.mean(heat, cv2.bitwise_and(region, above))[0] / 255
+                if self.sizing and level == TIGHT:
+                    sides = np.tile(heat.shape[::-1], 2)
+                    x, y, width, height = self.sizing.resized((x, y, width, height) / sides) * sides
                 left, top = map(int, np.floor(scale * (x, y) + 1e-6))
                 right, bottom = map(int, np.ceil(scale * (x + width, y + height) - 1e-6))
                 boxes.append(Box(left, top, right - left, bottom - top, round(score, 3), level))

@@ -16,6 +16,7 @@ from pleura.imaging.canvas import Canvas
 from pleura.imaging.discovery import find_inputs
 from pleura.imaging.image import Image, Series, UnreadableError, Volume
 from pleura.imaging.reader import Source, read
+from pleura.inference.box_rules import PART, BoxRules, ruled
 from pleura.inference.guard import Guard, Pose, Verdict
 from pleura.inference.heatmaps import HeatMap
 from pleura.inference.model_file import ModelFile
@@ -44,6 +45,7 @@ class Model:
 
     device = CPU
     """Where its network runs: "cpu" or "cuda:N"."""
+    box_rules = BoxRules()
 
     def __init__(self, file: ModelFile, *, full_precision: bool = False) -> None:
         self.file, self.device = file, chosen_device()
@@ -51,6 +53,7 @@ class Model:
         self.precision = next((name for name in reduced_precisions() if name in allowed), FULL_PRECISION)
         self._engine = Engine(file.network, self.precision, self.device)
         self.guard = Guard(file.guard, file.guard_rules)
+        self.box_rules = BoxRules.from_bytes(file.parts.get(PART))
 
     @property
     def name(self) -> str:
@@ -160,6 +163,7 @@ class Model:
         for name, reliable, heatmap, probability, threshold, positive in zip(
             self.classes, calibration.reliable, reading.heatmaps, *decisions, strict=True
         ):
+            heatmap = ruled(heatmap, self.box_rules.rules, name)
             boxed = heatmap.boxes() if boxes == "all" or (boxes and positive) else []
             findings.append(Finding(name, probability, threshold, positive, reliable, heatmap, boxed))
         return findings

@@ -9,7 +9,6 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 from timm.models import adapt_input_conv
-from timm.models.densenet import DenseTransition
 from torch import nn
 from torchvision.models import GoogLeNet, GoogLeNet_Weights
 
@@ -58,7 +57,7 @@ def _from_timm(name: str, size: int, channels: int, pretrained: bool, weights: s
     model.pre_logits = model.head = nn.Identity()  # in a VGG, they hold 120 million parameters
     if weights:
         _check_complete(weights, model)
-    _pool_before_convolving(model)
+    pool_before_convolving(model)
     return _Features(model)
 
 
@@ -97,10 +96,12 @@ class _Features(nn.Module):
         return features
 
 
-def _pool_before_convolving(trunk: nn.Module) -> None:
-    """DenseNet's 1 x 1 convolution and averaging commute, and in this order cost a quarter as much."""
-    for module in trunk.modules():
-        if isinstance(module, DenseTransition) and isinstance(module.pool, nn.AvgPool2d):
+def pool_before_convolving(model: nn.Module) -> None:
+    """In a DenseNet's transitions the two commute, and in this order cost a quarter as much."""
+    for module in model.modules():
+        if type(module).__name__.endswith("Transition") and isinstance(
+            getattr(module, "pool", None), nn.AvgPool2d
+        ):
             convolution = module.conv
             del module.conv
             module.conv = convolution  # now the last in the sequence

@@ -14,6 +14,8 @@ class Head(nn.Module):
 
     outputs: tuple[str, ...] = ("logits", "maps")
     """The names of what `forward` returns."""
+    pace: float = 1
+    """Its share of the learning rate."""
 
     def logits(self, features: torch.Tensor) -> torch.Tensor:
         """All that training needs."""

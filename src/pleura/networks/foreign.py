@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models import VisionTransformer
 
+from pleura.networks.backbones import pool_before_convolving
 from pleura.networks.classifier import above_average
 from pleura.networks.trunk import Trunk
 
@@ -38,7 +39,7 @@ class Adopted(nn.Module):
         self.model, self.halves = halves.model.eval(), halves
         for name, values in {"mean": mean, "deviation": deviation}.items():
             self.register_buffer(name, 255 * torch.tensor(values).view(1, -1, 1, 1))
-        _pool_before_convolving(self.model)
+        pool_before_convolving(self.model)
         self.in_patches = isinstance(self.model, VisionTransformer) or hasattr(self.model, "patch_embed")
         trunk = Trunk(_Grid(halves), len(mean), size, convolutional=not self.in_patches)
         self.align = trunk.align
@@ -96,14 +97,3 @@ def _channels_last(features: Tensor, halves: Halves) -> Tensor:
         side = int((features.shape[1] - halves.prefix) ** 0.5)
         return torch.unflatten(features[:, halves.prefix :], 1, (side, side))
     return features if halves.layout == "NHWC" else features.permute(0, 2, 3, 1)
-
-
-def _pool_before_convolving(model: nn.Module) -> None:
-    """In a DenseNet's transitions the two commute, and in this order cost a quarter as much."""
-    for module in model.modules():
-        if type(module).__name__.endswith("Transition") and isinstance(
-            getattr(module, "pool", None), nn.AvgPool2d
-        ):
-            convolution = module.conv
-            del module.conv
-            module.conv = convolution  # now the last in the sequence

@@ -6,7 +6,7 @@ from pleura.errors import PleuraError
 from pleura.recipes.settings import Recipe
 
 RECIPES = {
-    "auto": ("znet", "ZNetRecipe"),  # the best that there is for any data
+    "auto": ("auto", "AutoRecipe"),
     "znet": ("znet", "ZNetRecipe"),
     "deepchestgnn": ("deepchestgnn", "DeepChestGNNRecipe"),
     "deepchest-vgg19": ("deepchest", "VGG19Recipe"),

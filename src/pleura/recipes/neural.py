@@ -13,7 +13,7 @@ from pleura.preprocessing.colours import palette
 from pleura.recipes.settings import Recipe
 
 Optimizer = Literal["adamw", "adam", "adamax", "rmsprop", "nadam"]
-Loss = Literal["weighted", "plain", "binary", "mse", "mae"]
+Loss = Literal["weighted", "plain", "asymmetric", "binary", "mse", "mae"]
 Augmentation = Literal["affine", "skew", "shift", "none"]
 Balance = Literal["off", "mean"] | Annotated[int, Field(ge=2)]
 Count = Annotated[int, Field(ge=1)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from pleura.imaging.canvas import Pixels, resize
 from pleura.imaging.discovery import NOT_INPUTS
-from pleura.preprocessing.chain import Preprocessing
+from pleura.preprocessing.chain import IMPORTED_ONLY, Preprocessing
 from pleura.reports.page import data_uri, jpeg, write_page
 from pleura.reports.tables import write_csv
 from pleura.storage import replacing
@@ -60,7 +60,7 @@ def write_index(folder: Path, results: list[Processed], chain: Preprocessing) ->
     write_page(
         folder / "report.html",
         "sheets.html",
-        settings=asdict(chain),
+        settings={key: value for key, value in asdict(chain).items() if key not in IMPORTED_ONLY},
         done=len(sheets),
         shown=[(sheets[n][0], data_uri(sheets[n][1].read_bytes(), "image/jpeg")) for n in spread],
         reasons=[result.reason for result in results if result.reason],

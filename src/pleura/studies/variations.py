@@ -7,7 +7,7 @@ from pleura.errors import PleuraError
 from pleura.studies.plans import Plan
 
 Changes = dict[str, Any]
-FIXED = ("validation", "test", "device")  # all trials share one split and one machine
+FIXED = ("validation", "test", "device", "minutes")  # all trials share one split, machine and plan
 PAPERS: dict[str, dict[str, list[Any]]] = {
     "deepchestgnn": {  # Tables 4 and 5
         "graph_layers": [1, 2, 3],

@@ -1,7 +1,9 @@
-"""Cross-entropy, plain or weighted against class imbalance, and the losses that DeepChestGNN compares."""
+"""Cross-entropy, plain or against class imbalance, and the losses that DeepChestGNN compares."""
 
 import torch
 from torch.nn import functional
+
+NEGATIVE_MARGIN, NEGATIVE_FOCUS = 0.05, 4
 
 
 def named_loss(name: str, logits: torch.Tensor, labels: torch.Tensor, *, exclusive: bool) -> torch.Tensor:
@@ -9,7 +11,14 @@ def named_loss(name: str, logits: torch.Tensor, labels: torch.Tensor, *, exclusi
         return (one_label_loss if exclusive else many_label_loss)(logits, labels, weighted=name == "weighted")
     probabilities, positive = logits.softmax(1) if exclusive else logits.sigmoid(), labels == 1
     misses = torch.where(positive, 1 - probabilities, probabilities)
-    errors = -(1 - misses).clamp(min=1e-7).log() if name == "binary" else misses ** {"mae": 1, "mse": 2}[name]
+    if name == "asymmetric":  # Ridnik et al. 2021: a negative counts only as far as it is called positive
+        doubt = (probabilities - NEGATIVE_MARGIN).clamp(min=0)
+        surprise = -(logits.log_softmax(1) if exclusive else functional.logsigmoid(logits))
+        errors = torch.where(positive, surprise, -(doubt**NEGATIVE_FOCUS) * (1 - doubt).log())
+    elif name == "binary":
+        errors = -(1 - misses).clamp(min=1e-7).log()
+    else:
+        errors = misses ** {"mae": 1, "mse": 2}[name]
     known = ~labels.isnan()
     return (errors * known).sum() / known.sum().clamp(min=1)
 

@@ -12,12 +12,14 @@ import numpy as np
 from pleura.datasets.checks.shortcuts import shortcut_baselines
 from pleura.datasets.loading import Data, load_data
 from pleura.errors import PleuraError
+from pleura.evaluation.box_fitting import with_box_rules
 from pleura.evaluation.scoring import measure
 from pleura.inference.loading import load, ready
 from pleura.inference.model import Model
 from pleura.inference.model_file import ModelFile, seen_record
 from pleura.progress import say
 from pleura.recipes import find_recipe
+from pleura.recipes.auto import AutoRecipe
 from pleura.recipes.settings import Recipe
 from pleura.reports.evaluation import write_evaluation
 from pleura.storage import write_text
@@ -109,6 +111,8 @@ def _lead(job: Job, folder: RunFolder) -> Run:
         write_text(folder.path / name, text)
 
     model = ready(file)
+    if isinstance(plan, AutoRecipe) and (ruled := with_box_rules(model, *task.validation)):
+        model = ready(file := ruled)
     rivals = rival_scores(fitted, task, plan.threshold)
     tested = measure(model, *task.test, split="test", left_out=split.leaked(), rivals=rivals)
     file.card.update(
