@@ -22,7 +22,7 @@ from pleura.progress import track
 FOLDS = 5
 FEWEST_PATIENTS = 15  # with a box of the finding
 MOST_IMAGES = 3000
-SHAPES = [BoxRule(*pair) for pair in product((0, 0.03, 0.06), (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9))]
+SHAPES = [BoxRule(*pair) for pair in product((0, 0.03, 0.06, 0.1), (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9))]
 TRUSTS = (1, 0.5, 0.25)
 GOOD_ENOUGH = 0.6  # a higher IoU counts for no more
 LIMIT = "Its boxes follow rules"

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from pleura.networks.convnext import tailor
+from pleura.networks.placed import PlacedHead
 from pleura.networks.trunk import Trunk
 from pleura.networks.znet import ZNetHead
 from pleura.recipes.neural import NotNegative, Positive
@@ -29,6 +30,7 @@ class AutoRecipe(ZNetRecipe):
     layer_decay: float = Field(0.85, gt=0, le=1)
     head_pace: Positive = 3
     depth: int = Field(0, ge=0)
+    placed: bool = True
 
     early_scale: float = Field(0.6, gt=0, le=1)
     mirror: Literal["never", "across", "any"] = "across"
@@ -42,7 +44,7 @@ class AutoRecipe(ZNetRecipe):
         if self.backbone.removeprefix("timm/") == CONVNEXT:
             return WHOLE_TRUNK | {"blocks": self.blocks}
         plain = ZNetRecipe()
-        return WHOLE_TRUNK | {"depth": plain.depth, "early_scale": 1}
+        return WHOLE_TRUNK | {"depth": plain.depth, "placed": False, "early_scale": 1}
 
     def size_in(self, epoch: int) -> int:
         """The inputs' side. All but the last third of the epochs, counted from 1, take small ones."""
@@ -57,6 +59,10 @@ class AutoRecipe(ZNetRecipe):
         return trunk
 
     def head(self, shape: tuple[int, int, int], classes: int) -> ZNetHead:
-        head = super().head(shape, classes)
+        head = (
+            PlacedHead(shape[0], classes, depth=self.depth, sharpness=self.sharpness)
+            if self.placed and self.pool == "maps"
+            else super().head(shape, classes)
+        )
         head.pace = self.head_pace
         return head

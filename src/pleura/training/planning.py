@@ -81,6 +81,7 @@ def _suited(plan: AutoRecipe, manifest: Manifest, survey: Survey, device: torch.
     settings: dict[str, Any] = {
         "epochs": min(max(round(IMAGES_TO_SEE / images), FEWEST_EPOCHS), MOST_EPOCHS),
         "batch_size": 16 if images < 10_000 else 32 if images < 40_000 else 64,
+        "loss": "weighted" if manifest.exclusive else "asymmetric",
         "mirror": "never" if sided else "any" if crops else "across",
     }
     if plan.backbone.removeprefix("timm/") == CONVNEXT:  # another may take one size only
