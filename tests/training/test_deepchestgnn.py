@@ -11,14 +11,18 @@ from sklearn.neighbors import NearestNeighbors
 
 import pleura
 from pleura import PleuraError
+from pleura.datasets.cache import decode
+from pleura.datasets.loading import load_data
 from pleura.networks.deepchestgnn import GraphHead, NarrowBatchNorm, node_features
 from pleura.networks.neighbours import Graph, nearest
 from pleura.recipes import find_recipe
 from pleura.training.augmentation import displace, reframe, smooth
 from pleura.training.examples import Draw, FilmExamples, balanced
-from pleura.training.graph import WITHOUT_GRAPH, Nodes
+from pleura.training.fitting import Part, Task
+from pleura.training.graph import WITHOUT_GRAPH, Nodes, _features
 from pleura.training.loop import Trainer
 from pleura.training.losses import named_loss
+from pleura.training.neural import train_classifier
 
 RECIPE = find_recipe("deepchestgnn")
 
@@ -174,6 +178,18 @@ def test_each_loss_and_optimiser_trains_the_graph_network(loss, optimizer):
 def test_a_wrong_setting_is_named(settings, message):
     with pytest.raises(PleuraError, match=message):
         RECIPE.configured(settings)
+
+
+def test_a_frozen_trunk_gives_the_same_nodes_whether_or_not_its_features_were_cached(tmp_path):
+    recipe = RECIPE.configured(phantoms.tiny_trunk(size=64, epochs=1, freeze=True, views=1))
+    films = decode(load_data(phantoms.write_class_folders(tmp_path, each=6)), recipe.preprocessing)
+    part, cpu = Part(films, np.arange(len(films))), torch.device("cpu")
+
+    def nodes():
+        torch.manual_seed(0)
+        return _features(train_classifier(recipe, Task(part, part, part, cpu))[0], films, recipe, cpu)
+
+    torch.testing.assert_close(nodes(), nodes(), rtol=0, atol=0)
 
 
 @pytest.fixture(scope="module")

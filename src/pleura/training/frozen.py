@@ -29,6 +29,7 @@ class FrozenFeatures(Examples):
         self._films, self._recipe, self._shape = films, recipe, network.trunk.shape
         self._views = recipe.views if varied and (recipe.augmentation != "none" or recipe.elastic) else 1
         self._epoch = 0
+        network.eval()  # even if the cache has it all: the trunk must stay frozen for later stages
         self._store = Store(
             cache_file(f"{recipe.preprocessing} {computes_bfloat16(device)} {_identity(network)}")
         )
@@ -87,7 +88,7 @@ class FrozenFeatures(Examples):
     def _compute(
         self, places: list[tuple[int, int]], network: Classifier, device: torch.device
     ) -> list[bytes]:
-        network.eval().to(device, memory_format=fastest_layout(device))  # type: ignore[call-overload]
+        network.to(device, memory_format=fastest_layout(device))  # type: ignore[call-overload]
         with mixed_precision(device):
             features = network.features(torch.cat([self._view(*place) for place in places]).to(device))
         cells = features.permute(0, 2, 3, 1).bfloat16().cpu().view(torch.int16).numpy()
