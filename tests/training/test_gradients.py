@@ -22,10 +22,11 @@ cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUD
 
 class Network(nn.Sequential):
     most = math.inf  # images that fit in its memory
+    shortage = torch.OutOfMemoryError
 
     def logits(self, inputs):
         if len(inputs) > self.most:
-            raise torch.OutOfMemoryError
+            raise self.shortage
         return self(inputs)
 
 
@@ -91,6 +92,14 @@ def test_a_run_fits_its_memory_or_says_why_not():
     assert trainer(most=4).fit(Points())[-1].validation["auroc"] > 0.9
     with pytest.raises(PleuraError, match="out of memory even on 2 images"):
         trainer(most=1).fit(Points())
+
+
+def test_a_shortage_that_is_only_told_in_words_leads_to_pieces_too(monkeypatch):
+    monkeypatch.setattr(Network, "shortage", RuntimeError("MPS backend out of memory (MPS allocated: 9 GB)"))
+    torch.testing.assert_close(weights(trainer(most=4)), weights(trainer()))
+    monkeypatch.setattr(Network, "shortage", RuntimeError("another fault"))
+    with pytest.raises(RuntimeError, match="another fault"):
+        weights(trainer(most=4))
 
 
 def test_examples_that_fit_on_the_device_are_read_once(monkeypatch):

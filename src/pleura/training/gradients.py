@@ -10,7 +10,7 @@ from torch import nn
 from pleura.errors import PleuraError
 from pleura.progress import say
 from pleura.training.examples import Batch, Examples
-from pleura.training.hardware import mixed_precision
+from pleura.training.hardware import is_out_of_memory, mixed_precision
 from pleura.training.replay import Replayed
 
 SMALLEST_PIECE = 2  # batch norm needs two images
@@ -18,6 +18,14 @@ RECORDING_REPAYS = 32  # steps an epoch
 COMPILING_REPAYS = 400  # seconds to go. On an H100, DenseNet-121 compiles in 138 s and then takes 37% less
 ALIGNMENT = 16  # values; fused kernels are slow on tensors that start elsewhere
 Scorer = Callable[..., tuple[torch.Tensor, torch.Tensor | None]]
+
+
+class TooLargeError(PleuraError):
+    def __init__(self, images: int) -> None:
+        super().__init__(
+            f"The device runs out of memory even on {images} images at a time. "
+            "Free its memory, or take a smaller --set size=... or backbone."
+        )
 
 
 class Gradients:
@@ -79,12 +87,13 @@ class Gradients:
             pieces = zip(*(tensor.tensor_split(self.pieces) for tensor in (places, *batch)), strict=True)
             try:
                 return torch.cat([add(labels, *piece) for piece in pieces])
-            except torch.OutOfMemoryError:
-                self._halve(len(places))
             except Exception as error:  # the compiler's have no common class; one of our own comes again
-                if not self._compiled:
+                if is_out_of_memory(error):
+                    self._halve(len(places))
+                elif self._compiled:
+                    self._stop_compiling(error)
+                else:
                     raise
-                self._stop_compiling(error)
             self.release()  # only here, where the error no longer holds the failed pass's tensors
             gc.collect()
             torch.cuda.empty_cache()
@@ -105,10 +114,7 @@ class Gradients:
     def _halve(self, images: int) -> None:
         most = images // SMALLEST_PIECE
         if self.pieces >= most:
-            raise PleuraError(
-                f"The device runs out of memory even on {-(-images // self.pieces)} images at a time. "
-                "Free its memory, or take a smaller --set size=... or backbone."
-            ) from None
+            raise TooLargeError(-(-images // self.pieces)) from None
         self.pieces = min(2 * self.pieces, most)
         say(f"Out of memory. Taking each batch in {self.pieces} pieces, whose gradients are added up")
 

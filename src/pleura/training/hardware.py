@@ -32,6 +32,11 @@ def spare_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] // 3 if device.type == "cuda" else 0
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Only CUDA's allocator has a class for it; its driver and MPS just say so."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+
+
 def send(values: torch.Tensor | NDArray[Any], device: torch.device) -> torch.Tensor:
     """To the device, without waiting for the work that is queued there."""
     tensor = torch.as_tensor(values)
