@@ -9,6 +9,7 @@ import pleura
 from pleura import PleuraError
 from pleura.datasets.cache import decode
 from pleura.datasets.loading import load_data
+from pleura.networks.classifier import Classifier
 from pleura.networks.layers import paces
 from pleura.recipes import find_recipe
 from pleura.training import forecast, planning
@@ -78,6 +79,34 @@ def test_as_published_and_other_backbones_are_plain_z_nets(plan_for):
         AUTO.configured(phantoms.tiny_trunk(blocks=2)).network(2)
 
 
+def test_the_plan_leaves_out_what_other_settings_rule_out(plan_for):
+    assert {plan_for(augmentation=kind)[0].mirror for kind in ("none", "shift")} == {"never"}
+    assert plan_for(augmentation="none", mirror="any")[0].mirror == "any"
+    frozen, _ = plan_for(freeze=True)
+    assert (frozen.size_in(1), frozen.mirror, frozen.box_weight) == (frozen.size, "never", 0)
+
+
+def test_the_forecast_counts_the_copies_that_balance_an_epoch(plan_for):
+    assert plan_for(balance=10_000)[1] > 5 * plan_for()[1]
+
+
+def test_the_forecast_times_fewer_images_where_memory_is_short(monkeypatch):
+    plan, logits = AUTO.configured(phantoms.tiny_trunk(size=32)), Classifier.logits
+
+    def short(network, images):
+        if len(images) > most:
+            raise torch.OutOfMemoryError
+        return logits(network, images)
+
+    monkeypatch.setattr(Classifier, "logits", short)
+    most = 2
+    scoring, learning = forecast._seconds_a_pixel(plan, 2, CPU)
+    assert 0 < scoring < learning
+    most = 1
+    with pytest.raises(PleuraError, match="out of memory even on 2 images"):
+        forecast._seconds_a_pixel(plan, 2, CPU)
+
+
 def test_a_cut_trunk_has_a_finer_map_and_its_early_layers_learn_less_or_not_at_all():
     settings = {"backbone": "convnext_atto", "pretrained": False, "size": 64, "layer_decay": 0.5}
     network = AUTO.configured(settings | {"blocks": 6, "fixed_blocks": 4, "head_pace": 3}).network(2)
@@ -123,3 +152,18 @@ def test_a_run_learns_from_boxes_and_fits_rules_on_validation_patients(planted, 
     assert set(pleura.load(run.folder).box_rules.rules) == {"Spot", "Hole"}
     assert run.metrics["classes"]["Spot"]["auroc"]["value"] > 0.95
     assert run.metrics["boxes"]["iou"]["0.5"]["top_box"]["mean"]["value"] > 0.7
+
+
+def test_boxes_drawn_at_another_size_are_not_learned_from_and_do_not_stop_the_run(
+    planted, tmp_path, capsys, monkeypatch
+):
+    manifest = load_data(planted)
+    boxes = {
+        path: [box._replace(x=4 * box.x, y=4 * box.y) for box in own] for path, own in manifest.boxes.items()
+    }
+    monkeypatch.setattr("pleura.training.run.load_data", lambda *_, **__: replace(manifest, boxes=boxes))
+    run = pleura.train(planted, out=tmp_path / "run", settings=phantoms.tiny_settings(epochs=1, size=64))
+    assert "outside their images are not used" in capsys.readouterr().err
+    assert "without any box" in " ".join(run.model.card["limits"])
+    assert not run.model.box_rules.rules
+    assert run.metrics["boxes_outside"]

@@ -15,13 +15,14 @@ from pleura.recipes.znet import ZNetRecipe
 CONVNEXT = "convnext_tiny.fb_in22k_ft_in1k"
 SMALLEST_EARLY = 160
 WHOLE_TRUNK = {"blocks": 0, "fixed_blocks": 0, "layer_decay": 1, "head_pace": 1}
+UNGUIDED = {"early_scale": 1, "mirror": "never", "box_weight": 0}
 
 
 class AutoRecipe(ZNetRecipe):
     name = "auto"
     published: ClassVar[Mapping[str, Any]] = {
         **dict(ZNetRecipe.configured({}, as_published=True)),
-        **{"early_scale": 1, "mirror": "never", "box_weight": 0},
+        **UNGUIDED,
     }
 
     backbone: str = CONVNEXT
@@ -39,11 +40,16 @@ class AutoRecipe(ZNetRecipe):
     minutes: NotNegative = 0
 
     def implied(self) -> dict[str, Any]:
+        # Who asks for no augmentation, or shifts alone, does not want mirroring.
+        unmirrored = {"mirror": "never"} if self.augmentation in ("none", "shift") else {}
+        return self._implied_by_backbone() | unmirrored | (UNGUIDED if self.freeze else {})
+
+    def _implied_by_backbone(self) -> dict[str, Any]:
         if self.backbone.removeprefix("timm/") == CONVNEXT and self.pretrained | bool(self.weights):
             return {}
         if self.backbone.removeprefix("timm/") == CONVNEXT:
             return WHOLE_TRUNK | {"blocks": self.blocks}
-        plain = ZNetRecipe()
+        plain = ZNetRecipe.configured({})
         return WHOLE_TRUNK | {"depth": plain.depth, "placed": False, "early_scale": 1}
 
     def size_in(self, epoch: int) -> int:

@@ -27,6 +27,7 @@ from pleura.training.card import describe_training, figures, validation_figures
 from pleura.training.fitting import Fitted, Task, assist, fit
 from pleura.training.folder import MODEL, RunFolder, run_folder
 from pleura.training.guard import train_guard
+from pleura.training.guidance import has_stray_boxes
 from pleura.training.hardware import pick_device, seed_from
 from pleura.training.job import Job
 from pleura.training.rivals import rival_scores
@@ -98,6 +99,10 @@ def _lead(job: Job, folder: RunFolder) -> Run:
     split.announce()
     for finding in audit.findings:
         say(f"  {finding.severity.capitalize()}: {finding.message}")
+    takes_boxes = isinstance(plan, AutoRecipe)
+    if takes_boxes and (has_stray_boxes(task.training.films) or has_stray_boxes(task.validation.films)):
+        takes_boxes = False
+        say("  Warning: Boxes that lie outside their images are not used. Give them in the file's pixels.")
     shortcuts = shortcut_baselines(
         split.films,
         np.flatnonzero(split.parts == "train"),
@@ -111,7 +116,7 @@ def _lead(job: Job, folder: RunFolder) -> Run:
         write_text(folder.path / name, text)
 
     model = ready(file)
-    if isinstance(plan, AutoRecipe) and (ruled := with_box_rules(model, *task.validation)):
+    if takes_boxes and (ruled := with_box_rules(model, *task.validation)):
         model = ready(file := ruled)
     rivals = rival_scores(fitted, task, plan.threshold)
     tested = measure(model, *task.test, split="test", left_out=split.leaked(), rivals=rivals)
