@@ -10,7 +10,7 @@ from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Rows, evenly
 from pleura.engine import workers
 from pleura.errors import PleuraError
-from pleura.evaluation.localisation import Boxes, overlaps, true_boxes
+from pleura.evaluation.localisation import Boxes, overlaps, stray_boxes, true_boxes
 from pleura.imaging.canvas import Canvas
 from pleura.inference.box_rules import PART, BoxRule, BoxRules, Rules
 from pleura.inference.heatmaps import HeatMap, Sizing
@@ -41,6 +41,10 @@ class Marked(NamedTuple):
 def with_box_rules(model: Model, films: Films, groups: Rows) -> ModelFile | None:
     """Its file with rules for the findings that have enough boxes, if there are any."""
     manifest, file = films.manifest, model.file
+    if stray_boxes(films):
+        raise PleuraError(
+            f"Boxes of {manifest.name} lie outside their images: they were drawn at another size."
+        )
     rows = np.flatnonzero([bool(manifest.boxes.get(path)) for path in manifest.paths])
     rows = rows[evenly(len(rows), MOST_IMAGES)]
 
@@ -56,10 +60,6 @@ def with_box_rules(model: Model, films: Films, groups: Rows) -> ModelFile | None
 
     found = thread_map(mark, zip(rows, films.canvases(rows), strict=True), workers())
     cases = [case for own in track(found, "Fitting box rules", len(rows)) for case in own]
-    if any((abs(case.truth[:, :2] + case.truth[:, 2:] / 2 - 0.5) > 0.5).any() for case in cases):
-        raise PleuraError(
-            f"Boxes of {manifest.name} lie outside their images: they were drawn at another size."
-        )
     patients = {name: {case.patient for case in cases if case.finding == name} for name in file.classes}
     if not (names := [name for name in file.classes if len(patients[name]) >= FEWEST_PATIENTS]):
         return None

@@ -32,6 +32,15 @@ def true_boxes(films: Films, row: int, finding: str) -> Boxes:
     return np.reshape(own, (-1, 4)) / np.tile(films.sizes[row], 2)
 
 
+def stray_boxes(films: Films) -> int:
+    """How many have their centre outside their image. One shows that all were drawn at another size."""
+    return sum(
+        not (0 <= box.x + box.width / 2 <= width and 0 <= box.y + box.height / 2 <= height)
+        for path, (width, height) in zip(films.manifest.paths, films.sizes, strict=True)
+        for box in films.manifest.boxes.get(path, [])
+    )
+
+
 def overlaps(predicted: Boxes, truth: Boxes) -> dict[str, NDArray[np.float64]]:
     """Each predicted box's best IoU with a true box, and its best overlap as a share of its own area."""
     ours, theirs = predicted[:, None], truth[None]

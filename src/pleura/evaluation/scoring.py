@@ -17,7 +17,7 @@ from pleura.errors import PleuraError
 from pleura.evaluation.ages import age_bands
 from pleura.evaluation.bootstrap import Bootstrap
 from pleura.evaluation.comparison import subgroups, summarise
-from pleura.evaluation.localisation import Case, box_metrics, true_boxes
+from pleura.evaluation.localisation import Case, box_metrics, stray_boxes, true_boxes
 from pleura.evaluation.metrics import Scores
 from pleura.imaging.canvas import Canvas
 from pleura.inference.box_rules import ruled
@@ -123,7 +123,7 @@ def measure(
         "left_out": left_out or {"images": 0, "patients": 0},
         "would_be_refused": manifest.paths[[one.refused for one in scored]].tolist(),
         **figures_of(scores, manifest, groups, split, rivals or {}, manifest.details | origins(films), by),
-        **_boxes([case for one in scored for case in one.cases]),
+        **_boxes(films, [case for one in scored for case in one.cases]),
     }
     outlines = [one.outlines for one in scored]
     if model.file.kind == "lesion" and "mask" in manifest.details:
@@ -163,9 +163,7 @@ def figures_of(
     }
 
 
-def _boxes(cases: list[Case]) -> dict[str, Any]:
-    centres = [box[:2] + box[2:] / 2 for case in cases for box in case.truth]
-    # One box outside its image shows that all were drawn at another size.
-    if outside := sum(bool((abs(centre - 0.5) > 0.5).any()) for centre in centres):
+def _boxes(films: Films, cases: list[Case]) -> dict[str, Any]:
+    if cases and (outside := stray_boxes(films)):
         return {"boxes_outside": outside}
     return {"boxes": box_metrics(cases)} if cases else {}

@@ -14,7 +14,7 @@ def tailor(trunk: Trunk, channels: int, size: int, blocks: int, fixed: int, deca
     """Keep so many blocks (0 for all) and fix the first. Each layer learns `decay` as fast as the next."""
     model = getattr(trunk.body, "trunk", None)
     if not isinstance(model, ConvNeXt):
-        raise PleuraError("blocks, fixed_blocks and layer_decay are for ConvNeXt backbones only")
+        raise PleuraError("blocks, fixed_blocks, layer_decay and early_scale are for ConvNeXt backbones only")
     layers: list[tuple[int, nn.Module]] = [(0, model.stem)]  # each with the number of blocks before it
     count = 0
     for number, stage in enumerate(model.stages):

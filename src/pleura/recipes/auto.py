@@ -60,7 +60,7 @@ class AutoRecipe(ZNetRecipe):
 
     def trunk(self, channels: int) -> Trunk:
         trunk = super().trunk(channels)
-        if self.blocks or self.fixed_blocks or self.layer_decay < 1:
+        if self.blocks or self.fixed_blocks or min(self.layer_decay, self.early_scale) < 1:
             return tailor(trunk, channels, self.size, self.blocks, self.fixed_blocks, self.layer_decay)
         return trunk
 

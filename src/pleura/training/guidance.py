@@ -8,7 +8,7 @@ from torch.nn import functional
 from pleura.classes import class_key
 from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Manifest, Rows
-from pleura.evaluation.localisation import true_boxes
+from pleura.evaluation.localisation import stray_boxes
 from pleura.imaging.canvas import Pixels, placement
 from pleura.recipes.auto import AutoRecipe
 from pleura.training.augmentation import each
@@ -21,17 +21,6 @@ def boxed_classes(manifest: Manifest) -> list[int]:
     return [index for index, name in enumerate(manifest.classes) if class_key(name) in marked]
 
 
-def has_stray_boxes(films: Films) -> bool:
-    """One box outside its image shows that all were drawn at another size."""
-    manifest = films.manifest
-    boxes = (
-        true_boxes(films, row, finding)
-        for row, path in enumerate(manifest.paths)
-        for finding in {box.finding for box in manifest.boxes.get(path, [])}
-    )
-    return any((abs(own[:, :2] + own[:, 2:] / 2 - 0.5) > 0.5).any() for own in boxes)
-
-
 class GuidedExamples(FilmExamples):
     """Each image is followed by a mask for each class that has boxes."""
 
@@ -40,7 +29,7 @@ class GuidedExamples(FilmExamples):
     def __init__(self, films: Films, recipe: AutoRecipe) -> None:
         super().__init__(films, recipe, varied=True)
         self.grain = recipe.grain
-        self.boxed = boxed_classes(films.manifest) if recipe.box_weight and not has_stray_boxes(films) else []
+        self.boxed = boxed_classes(films.manifest) if recipe.box_weight and not stray_boxes(films) else []
 
     def begin_epoch(self, number: int) -> None:
         self.size = self.recipe.size_in(number)
@@ -65,7 +54,7 @@ class GuidedExamples(FilmExamples):
             return super().score(network, *batch)
         images, masks = batch
         logits, maps = network.head.evidence(network.features(images))  # type: ignore[operator,union-attr]
-        maps = torch.stack([maps[:, index] for index in self.boxed], 1)
+        maps = network.trunk.align(torch.stack([maps[:, index] for index in self.boxed], 1))  # type: ignore[operator,union-attr]
         return logits, self.recipe.box_weight * box_loss(maps, masks)
 
     def _masks(self, row: int) -> Pixels:

@@ -13,6 +13,7 @@ from pleura.datasets.checks.shortcuts import shortcut_baselines
 from pleura.datasets.loading import Data, load_data
 from pleura.errors import PleuraError
 from pleura.evaluation.box_fitting import with_box_rules
+from pleura.evaluation.localisation import stray_boxes
 from pleura.evaluation.scoring import measure
 from pleura.inference.loading import load, ready
 from pleura.inference.model import Model
@@ -27,7 +28,6 @@ from pleura.training.card import describe_training, figures, validation_figures
 from pleura.training.fitting import Fitted, Task, assist, fit
 from pleura.training.folder import MODEL, RunFolder, run_folder
 from pleura.training.guard import train_guard
-from pleura.training.guidance import has_stray_boxes
 from pleura.training.hardware import pick_device, seed_from
 from pleura.training.job import Job
 from pleura.training.rivals import rival_scores
@@ -100,7 +100,7 @@ def _lead(job: Job, folder: RunFolder) -> Run:
     for finding in audit.findings:
         say(f"  {finding.severity.capitalize()}: {finding.message}")
     takes_boxes = isinstance(plan, AutoRecipe)
-    if takes_boxes and (has_stray_boxes(task.training.films) or has_stray_boxes(task.validation.films)):
+    if takes_boxes and (stray_boxes(task.training.films) or stray_boxes(task.validation.films)):
         takes_boxes = False
         say("  Warning: Boxes that lie outside their images are not used. Give them in the file's pixels.")
     shortcuts = shortcut_baselines(
