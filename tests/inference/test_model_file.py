@@ -80,3 +80,12 @@ def test_a_lesion_model_of_format_2_gives_the_answers_that_it_gave_when_it_was_m
     assert result["malignant"].probability == pytest.approx(0.2764, abs=0.01)
     assert result["malignant"].boxes[0][:4] == (25, 25, 21, 21)
     assert result.similar[0] == ("benign", pytest.approx(0.382, abs=0.01), None)
+
+
+def test_a_file_of_format_3_keeps_its_answers_its_box_rules_and_its_first_models_patients():
+    model = pleura.load(Path(__file__).with_name("format-3.pleura"), full_precision=True)
+    [result] = model.predict(np.add.outer(np.arange(60), np.arange(80) * 2).astype(np.uint8), boxes="all")
+    assert [f.probability for f in result.findings] == pytest.approx([0.0175, 0.2965, 0.0141], abs=1e-3)
+    assert result["Spot"].boxes[0][:4] == pytest.approx((14, 11, 52, 38), abs=1)
+    assert model.file.has_seen(["site-3", "patient-0", "a stranger"]).tolist() == [True, True, False]
+    assert model.box_rules.unfitted_on(model.file.fingerprints(["site-3"])) in model.box_rules.folds

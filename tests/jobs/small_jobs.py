@@ -10,9 +10,11 @@ import phantoms
 
 MODEL = Path(__file__).parents[1] / "inference" / "format-1.pleura"
 WATCHED = """
-import os, sys, threading
+import os, signal, sys, threading
 from pleura.cli import main
 from pleura.inference.model import Model
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 
 def examine(model, source, *options, original=Model.examine):
     if os.path.basename(source) == os.environ.get("STUCK_AT"):
