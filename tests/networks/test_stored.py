@@ -16,6 +16,7 @@ from pleura.inference.model_file import ModelFile
 from pleura.inference.weights import unpacked
 from pleura.networks.classifier import Classifier
 from pleura.networks.deepchest import bigru_head
+from pleura.networks.placed import PlacedHead
 from pleura.networks.reclassing import with_classes
 from pleura.networks.stored import StoredNetwork
 from pleura.networks.trunk import Trunk
@@ -136,6 +137,26 @@ def test_shared_classes_keep_their_logits_and_maps(kind, rows, request):
             assert new[:, at] == pytest.approx(new[::-1, at] if row is None else old[:, row], abs=1e-4)
     grown = with_classes(changed, [None, len(rows) - 1], IMAGES[:1])  # as a second fine-tuning would
     assert outputs(grown)[0][:, 1] == pytest.approx(outputs(graph)[0][:, rows[-1]], abs=1e-4)
+
+
+@pytest.mark.parametrize("classes", [1, 40])  # the exporter folds the few gains, and not the many
+def test_autos_head_takes_other_classes_and_learns_on(classes):
+    torch.manual_seed(0)
+    head = PlacedHead(8, classes, depth=0, sharpness=1)
+    nn.init.normal_(head.places, std=0.03)
+    network = as_if_trained(Classifier(Trunk(nn.Conv2d(1, 8, 4, 4), 1, SIZE), head))
+    graph = export(network, (1, 1, SIZE, SIZE), head.outputs, halve=True)
+    changed = with_classes(unpacked(graph), [None, classes - 1, None], IMAGES[:1])
+    changed = with_classes(changed, [1, None, 0], IMAGES[:1])
+    onnx.checker.check_model(changed, full_check=True)
+    for old, new in zip(outputs(graph), outputs(changed), strict=True):
+        assert new.shape[1] == 3
+        assert new[:, 0] == pytest.approx(old[:, -1], abs=1e-4)
+    stored = StoredNetwork(changed)
+    logits = stored.logits(IMAGES.float())
+    assert logits.detach().numpy() == pytest.approx(outputs(changed)[0], abs=1e-4)
+    logits.sum().backward()
+    assert all(weight.grad.abs().max() > 0 for weight in stored.parameters())
 
 
 def test_an_unknown_operator_is_named(mixed):

@@ -18,7 +18,7 @@ Rows = Sequence[int | None]
 
 
 def with_classes(model: onnx.ModelProto, rows: Rows, image: Tensor) -> onnx.ModelProto:
-    """Shared classes keep their logits and maps, which is checked on `image`. New ones start blank."""
+    """Shared classes keep their logits and maps, which is checked on `image`. New ones get no weights."""
     [count] = (
         one.type.tensor_type.shape.dim[1].dim_value for one in model.graph.output if one.name == "logits"
     )
@@ -32,12 +32,17 @@ def with_classes(model: onnx.ModelProto, rows: Rows, image: Tensor) -> onnx.Mode
     old = constants | {"images": image}
     for node in graph.node:
         old |= Step.of(node, constants)(old)
+    # The exporter leaves large constants to be computed, and they may have a row for each class.
+    varying = after(graph.node, ["images"])
+    constants |= {name: old[name] for node in graph.node if node not in varying for name in node.output}
+    graph.ClearField("node")
+    graph.node.extend(varying)
 
     new, kernels = dict(old), class_weights(graph, constants)
     try:
         for node in after(graph.node, kernels):
             changes = (
-                _layer(node, constants, rows)
+                _layer(node, constants, rows, count)
                 if node.op_type in LINEAR and node.input[1] in kernels
                 else _following(node, constants, old, new, rows)
             )
@@ -66,10 +71,15 @@ def with_classes(model: onnx.ModelProto, rows: Rows, image: Tensor) -> onnx.Mode
     return model
 
 
-def _layer(node: onnx.NodeProto, constants: Values, rows: Rows) -> dict[int, Tensor]:
-    """A class layer's new kernel and bias, by their place among its inputs."""
+def _layer(node: onnx.NodeProto, constants: Values, rows: Rows, count: int) -> dict[int, Tensor]:
+    """A class layer's new kernel and bias, by their place among its inputs.
+
+    Rows before those of its `count` classes are common to all, as in `PlacedHead`, and stay.
+    """
     transposed = any(one.name == "transB" and one.i for one in node.attribute)
     axis = 0 if node.op_type == "Conv" or transposed else 1
+    common = constants[node.input[1]].shape[axis] - count
+    rows = [*range(common), *(None if row is None else common + row for row in rows)]
     changes = {1: _taken(constants[node.input[1]], axis, rows, blank=True)}
     return changes | {at: _taken(constants[bias], -1, rows) for at, bias in enumerate(node.input[2:], 2)}
 
