@@ -13,8 +13,10 @@ from pleura.networks.classifier import Classifier
 from pleura.networks.layers import paces
 from pleura.recipes import find_recipe
 from pleura.training import forecast, planning
+from pleura.training.epochs import Epoch
 from pleura.training.examples import Draw
 from pleura.training.guidance import GuidedExamples, box_loss
+from pleura.training.loop import Trainer
 from pleura.training.losses import named_loss
 from pleura.training.planning import Survey, planned
 
@@ -167,3 +169,11 @@ def test_boxes_drawn_at_another_size_are_not_learned_from_and_do_not_stop_the_ru
     assert "without any box" in " ".join(run.model.card["limits"])
     assert not run.model.box_rules.rules
     assert run.metrics["boxes_outside"]
+
+
+def test_the_time_left_counts_the_larger_images_of_the_last_epochs(planted):
+    recipe = AUTO.configured({"size": 320, "early_scale": 0.5, "epochs": 6})
+    examples = GuidedExamples(decode(load_data(planted), AUTO.configured({"size": 32}).preprocessing), recipe)
+    trainer = Trainer(torch.nn.Linear(1, 1), recipe, examples, CPU)
+    left = [trainer._seconds_after(Epoch(number, {}, {}, 0, 10, True)) for number in (1, 4, 5, 6)]
+    assert left == [3 * 10 + 2 * 40, 2 * 40, 10, 0]

@@ -72,6 +72,10 @@ class Examples:
     def begin_epoch(self, number: int) -> None:
         """Called on the training examples, from 1 on. A resumed run skips the epochs that are done."""
 
+    def effort(self, epoch: int) -> float:
+        """How long this epoch takes, against the others."""
+        return 1
+
     def read(self, rows: Rows) -> torch.Tensor:
         """It runs on a thread of its own, so it must not use torch's random numbers."""
         raise NotImplementedError

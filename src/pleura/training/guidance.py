@@ -34,6 +34,9 @@ class GuidedExamples(FilmExamples):
     def begin_epoch(self, number: int) -> None:
         self.size = self.recipe.size_in(number)
 
+    def effort(self, epoch: int) -> float:
+        return self.recipe.size_in(epoch) ** 2
+
     def read(self, rows: Rows) -> torch.Tensor:
         images = super().read(rows)[:, None]
         if not self.boxed:

@@ -82,9 +82,7 @@ class Trainer(Generic[Network]):
         validation.keep_on(self.device)
         for number in range(len(history) + 1, epochs + 1):
             start = time.monotonic()
-            training = self.train_epoch(
-                number, history[-1].seconds * (epochs - len(history)) if history else 0
-            )
+            training = self.train_epoch(number, self._seconds_after(history[-1]) if history else 0)
             size = max(self.course.batch_size // (self.team.size * self.gradients.pieces), 1)
             logits = logits_of(self.average, validation, size, self.device, self.team)
             validated = self._figures(logits, validation.labels)
@@ -98,7 +96,7 @@ class Trainer(Generic[Network]):
                 states = {"network": self.network.state_dict(), "average": self.average.state_dict()}
                 states |= {"best": best, "optimizer": optimizer_state(self.optimizer)}
                 Checkpoint([asdict(one) for one in history], states).save(file)
-            left = timedelta(seconds=round(epoch.seconds * (epochs - number)))
+            left = timedelta(seconds=round(self._seconds_after(epoch)))
             say(
                 f"Epoch {number}/{epochs}: loss {training['loss']:.3f}, validation AUROC "
                 f"{validated['auroc']:.3f}, {self._trained / epoch.seconds:,.0f} images/s, {left} left"
@@ -140,6 +138,10 @@ class Trainer(Generic[Network]):
         self.gradients.release()
         self._trained = len(labels)
         return self._figures(logits, labels)
+
+    def _seconds_after(self, epoch: Epoch) -> float:
+        later = range(epoch.number + 1, self.course.epochs + 1)
+        return epoch.seconds * sum(map(self.examples.effort, later)) / self.examples.effort(epoch.number)
 
     def _restore(self, file: Path | None) -> tuple[list[Epoch], State]:
         """The epochs that are done, and the best one's weights."""
