@@ -90,7 +90,7 @@ def test_a_start_that_failed_leaves_its_folder_free_and_a_damaged_trial_is_named
 def test_one_plan_serves_every_trial_and_varied_settings_override_it(table, ridge, tmp_path, monkeypatch):
     plans = iter([{"epochs": 7, "depth": 5}, {"epochs": 99}])
     monkeypatch.setattr(
-        "pleura.training.planning.planned", lambda given, *_: given.model_copy(update=next(plans))
+        "pleura.training.planning.planned", lambda given, *_, **__: given.model_copy(update=next(plans))
     )
     for depths in [1], [1, 2]:
         studies.ablate(table, out=tmp_path, vary={"depth": depths}, **ridge.options)

@@ -48,26 +48,24 @@ def compare(
         raise PleuraError("A comparison needs two or more of --model, --recipe and --backbone")
     if (settings or as_published) and not names:
         raise PleuraError("Settings are for recipes; a model file is scored as it is")
-    plans = {name: Plan.of(name, settings, as_published) for name in names}
-    variants = {
-        " with ".join([name, *backbone.values()]): (name, backbone)
+    variants = {  # each is planned for its own backbone, as `train` would
+        " with ".join([name, *backbone.values()]): Plan.of(
+            name, {**(settings or {}), **backbone}, as_published
+        )
         for name in names
         for backbone in [{"backbone": one} for one in backbones] or [{}]
     }
-    for name, backbone in variants.values():
-        plans[name].recipe(**backbone)
     manifest = load_data(data, **loading)
     about = {"split": split, "new_patients": new_patients}
-    shared = next(iter(plans.values())).record["settings"] if plans else {}
+    shared = Plan.of(names[0], settings, as_published).record["settings"] if names else {}
     asked = [
         *(f"the model {name} ({file.checksum[:8]})" for name, file in files.items()),
         *variants,
     ]
     with study_folder(out, "compare", manifest, about | {"settings": shared}, asked) as folder:
-        plans = {name: plan.decided(folder, manifest) for name, plan in plans.items()}
         to_train: dict[str, Recipe] = {
-            f"{title} (trained here)" if title in files else title: plans[name].recipe(**backbone)
-            for title, (name, backbone) in variants.items()
+            f"{title} (trained here)" if title in files else title: plan.decided(folder, manifest).recipe()
+            for title, plan in variants.items()
         }
         contenders, test, notes = line_up(
             folder, manifest, files, to_train, split=split, new_patients=new_patients
@@ -99,6 +97,7 @@ def compare(
             "patient together.",
             *["The p values are not corrected for their number."] * (len(others) > 1),
             *["A model file's seconds are of its own training, on its own data and machine."] * bool(files),
+            *_unequal(to_train),
             *unassessed(scores),
         ]
         aurocs = [figure_of(summary, AUROC) for summary in summaries.values()]
@@ -128,6 +127,17 @@ def compare(
                 for name, own in others
             },
         )
+
+
+def _unequal(recipes: Mapping[str, "Recipe"]) -> list[str]:
+    """A note on the settings that would be taken for a difference between the networks."""
+    notes = []
+    for key in ("size", "epochs"):
+        values = {name: getattr(recipe, key) for name, recipe in recipes.items() if hasattr(recipe, key)}
+        if len(set(values.values())) > 1:
+            told = "; ".join(f"{name}: {value}" for name, value in values.items())
+            notes.append(f"They differ in {key} too ({told}). --set {key}=N gives all the same.")
+    return notes
 
 
 def _several(given: Any) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from pleura.datasets.manifest import Manifest
@@ -19,6 +19,8 @@ class Plan:
     name: str
     settings: Mapping[str, Any] = field(default_factory=dict)
     as_published: bool = False
+    chosen: Mapping[str, Any] = field(default_factory=dict)
+    """By the planner. As in `train`, these give way to what is set, and to what that implies."""
 
     @classmethod
     def of(cls, name: str, settings: Mapping[str, Any] | None, as_published: bool) -> Self:
@@ -35,7 +37,10 @@ class Plan:
             raise PleuraError(
                 f'Training needs {error.name}. In a checkout of Pleura, run: pip install ".[train]"'
             ) from error
-        return kind.configured({**self.settings, **changes}, as_published=self.as_published)
+        asked = {**self.settings, **changes}
+        fixed = kind.configured(asked, as_published=self.as_published).model_fields_set
+        chosen = {key: value for key, value in self.chosen.items() if key not in fixed}
+        return kind.configured(chosen | asked, as_published=self.as_published)
 
     @property
     def record(self) -> dict[str, Any]:
@@ -56,6 +61,7 @@ class Plan:
         file, given = folder.file(self.record, ".json"), self.recipe()
         device = pick_device(given.device)
         if not file.exists():
-            before, after = (one.model_dump(mode="json") for one in (given, planned(given, manifest, device)))
+            plan = planned(given, manifest, device, study=True)
+            before, after = (one.model_dump(mode="json") for one in (given, plan))
             write_json(file, {key: value for key, value in after.items() if value != before[key]})
-        return type(self)(self.name, {**self.settings, **json.loads(file.read_bytes())}, self.as_published)
+        return replace(self, chosen=json.loads(file.read_bytes()))

@@ -35,7 +35,7 @@ class Survey(NamedTuple):
     """Empty where it is mixed or unknown."""
 
 
-def planned(recipe: Recipe, manifest: Manifest, device: torch.device) -> Recipe:
+def planned(recipe: Recipe, manifest: Manifest, device: torch.device, *, study: bool = False) -> Recipe:
     """The recipe with every setting decided. Those that were given stay as they are."""
     if not isinstance(recipe, AutoRecipe):
         return recipe
@@ -57,9 +57,9 @@ def planned(recipe: Recipe, manifest: Manifest, device: torch.device) -> Recipe:
         else:
             raise PleuraError(
                 f"minutes={plan.minutes:g} is too few: with these data and settings, the shortest run here "
-                f"takes about {math.ceil(forecast.minutes(plan))}"
+                f"takes about {_minutes(forecast, plan)}"
             )
-    _announce(plan, manifest, survey, forecast)
+    _announce(plan, manifest, survey, forecast, study)
     return plan
 
 
@@ -107,18 +107,24 @@ def _economies(plan: AutoRecipe, images: int) -> Iterator[dict[str, Any]]:
         yield {"epochs": 1, "size": sizes[-1], "steps": steps}
 
 
-def _announce(plan: AutoRecipe, manifest: Manifest, survey: Survey, forecast: Forecast) -> None:
+def _announce(plan: AutoRecipe, manifest: Manifest, survey: Survey, forecast: Forecast, study: bool) -> None:
     cases, kind = (manifest.labels == 1).sum(axis=0), {"ct": "CT", "xray": "X-ray"}.get(survey.modality)
     early, boxed = plan.size_in(1), boxed_classes(manifest.take(manifest.splits != "test"))
+    span = " to ".join(f"{one:,}" for one in sorted({cases.min(), cases.max()}))
+    budget = "--set minutes=M" if study else "--minutes"
     lines = [
         f"Plan for {len(manifest):,} {f'{kind} ' if kind else ''}images of about {survey.side:,} px, "
-        f"with {cases.min():,} to {cases.max():,} a class:",
+        f"with {span} a class:",
         f"{plan.backbone}{f', its first {plan.blocks} blocks,' if plan.blocks else ''} at {plan.size} px"
         + (f" ({early} px at first)" if early != plan.size else ""),
         f"{count(plan.epochs, 'epoch')}{f' of {plan.steps:,} steps' if plan.steps else ''} in batches of "
         f"{plan.batch_size}, {plan.loss} loss, {'no ' * (plan.mirror == 'never')}mirroring",
         *([f"Readers' boxes guide {len(boxed)} of its maps"] if boxed and plan.box_weight else []),
-        f"About {count(math.ceil(forecast.minutes(plan)), 'minute')} on this {forecast.device.type.upper()}"
-        + ("" if plan.minutes else "; --minutes sets a budget"),
+        f"About {_minutes(forecast, plan)}{' a training' * study} on this {forecast.device.type.upper()}"
+        + ("" if plan.minutes else f"; {budget} sets a budget"),
     ]
     say("\n  ".join(lines))
+
+
+def _minutes(forecast: Forecast, plan: AutoRecipe) -> str:
+    return count(math.ceil(forecast.minutes(plan)), "minute")
