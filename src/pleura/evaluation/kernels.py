@@ -1,15 +1,15 @@
 """The bootstrap's inner loops. Each follows all draws at once, and keeps nothing for a row it has passed."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from pleura.datasets.manifest import Rows
+from pleura.preprocessing.compiling import kernel
 
 Floats = NDArray[np.float64]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel()
 def binned_sums(starts: Rows, patients: Rows, values: Floats, times_drawn: NDArray[np.uint8]) -> Floats:
     """A sparse matrix of (bins, patients) times `times_drawn`, of which SciPy would make a float copy."""
     sums = np.zeros((len(starts) - 1, times_drawn.shape[1]))
@@ -22,7 +22,7 @@ def binned_sums(starts: Rows, patients: Rows, values: Floats, times_drawn: NDArr
     return sums
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def ranked_sums(
     starts: Rows, patients: Rows, is_positive: NDArray[np.bool_], times_drawn: NDArray[np.uint8]
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], Floats, Floats]:

@@ -1,10 +1,10 @@
 """Total-variation denoising by Chambolle's projection (2004), with scikit-image's step and stopping rule."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from pleura.imaging.canvas import Pixels
+from pleura.preprocessing.compiling import kernel
 
 STEP = 0.25
 TOLERANCE = 2e-4  # of the first energy
@@ -24,10 +24,10 @@ def denoise(pixels: Pixels, weight: float) -> Pixels:
     return np.asarray(np.rint(smooth[:, :-1] * 255).clip(0, 255), np.uint8)
 
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+_kernel = kernel(error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
-@_kernel  # type: ignore[untyped-decorator]
+@_kernel
 def _solve(image: Values, smooth: Values, down: Values, across: Values, weight: float) -> None:
     """Each iteration is one pass down the image, with the field updated a row behind the result."""
     height = len(image)
@@ -47,7 +47,7 @@ def _solve(image: Values, smooth: Values, down: Values, across: Values, weight: 
         previous = energy
 
 
-@_kernel  # type: ignore[untyped-decorator]
+@_kernel
 def _smooth_row(image: Values, smooth: Values, above: Values, down: Values, across: Values) -> float:
     """Take the field's divergence from the image. Returns the sum of the squared changes."""
     total = 0.0
@@ -59,7 +59,7 @@ def _smooth_row(image: Values, smooth: Values, above: Values, down: Values, acro
     return total
 
 
-@_kernel  # type: ignore[untyped-decorator]
+@_kernel
 def _project_row(smooth: Values, below: Values, down: Values, across: Values, weight: float) -> float:
     """Step the field against the gradient. Returns the row's total variation."""
     total, damping = 0.0, STEP / weight

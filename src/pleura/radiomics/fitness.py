@@ -7,10 +7,10 @@ Each fold's covariances are worked out once, so a subset costs only a small line
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from pleura.errors import PleuraError
+from pleura.preprocessing.compiling import kernel
 
 Array = NDArray[Any]
 
@@ -80,7 +80,7 @@ def _normal_equations(features: Array, labels: Array) -> tuple[Array, Array, Arr
     return covariance, signed @ away, centre
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(fastmath=True, error_model="numpy")
 def _fitness(
     subsets: Array,
     columns: Array,
@@ -118,7 +118,7 @@ def _fitness(
     return fitness
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(fastmath=True, error_model="numpy")
 def _solve(covariance: Array, target: Array, chosen: Array, system: Array) -> Array:
     """By Cholesky's method, with the target as a last row. LAPACK's overhead outweighs systems this small."""
     size = len(chosen)

@@ -7,8 +7,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from pleura.preprocessing.compiling import kernel
 
 Array = NDArray[Any]
 
@@ -40,7 +41,7 @@ def texture(levels: Array, mask: Array, *, across_slices: bool) -> tuple[dict[st
     return dict(zip(GLCM, glcm.tolist(), strict=True)), dict(zip(GLRLM, glrlm.tolist(), strict=True))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def _averages(levels: Array, mask: Array, directions: Array) -> tuple[Array, Array]:
     depth, height, width = mask.shape
     row, plane = width + 2, (height + 2) * (width + 2)
@@ -77,7 +78,7 @@ def _averages(levels: Array, mask: Array, directions: Array) -> tuple[Array, Arr
     return glcm / with_pairs, glrlm / with_runs
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel()
 def _count(grid: Array, inside: Array, offset: int, pairs: Array, runs: Array, carried: Array) -> int:
     """Fill both matrices in one pass with no branch, and return the longest run."""
     longest = np.uint64(0)
@@ -92,7 +93,7 @@ def _count(grid: Array, inside: Array, offset: int, pairs: Array, runs: Array, c
     return np.int64(longest)  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def _add_glcm(pairs: Array, totals: Array) -> int:
     """Add the symmetric matrix's features to the totals and clear it. Returns 0 if it was empty, else 1."""
     top = len(pairs) - 1
@@ -147,7 +148,7 @@ def _add_glcm(pairs: Array, totals: Array) -> int:
     return 1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def _add_glrlm(runs: Array, voxels: int, totals: Array) -> None:
     """Add the features of a matrix of (length, level) to the totals, and clear it."""
     by_length, by_level = np.zeros(runs.shape[0]), np.zeros(runs.shape[1])
@@ -182,7 +183,7 @@ def _add_glrlm(runs: Array, voxels: int, totals: Array) -> None:
         totals[index] += value
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def _moments(counts: Array, total: float) -> tuple[float, float, float, float, float]:
     """Of a histogram's index: its mean, its second to fourth central moments, and its entropy."""
     mean = second = third = fourth = information = 0.0
@@ -201,7 +202,7 @@ def _moments(counts: Array, total: float) -> tuple[float, float, float, float, f
 SMALL_COUNTS = np.arange(1024) * np.log2(np.arange(1024).clip(1))
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel()
 def _times_log(count: float) -> float:
     """count x log2(count). Most counts are small, and a table is faster than the logarithm."""
     return SMALL_COUNTS[int(count)] if count < len(SMALL_COUNTS) else count * np.log2(count)  # type: ignore[no-any-return]
