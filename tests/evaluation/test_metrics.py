@@ -5,11 +5,13 @@ from sklearn import metrics as reference
 from pleura.evaluation.bootstrap import Bootstrap, estimate
 from pleura.evaluation.metrics import (
     Scores,
+    class_draws,
     class_metrics,
     decision_metrics,
     one_label_metrics,
     ranking_metrics,
 )
+from pleura.reports.plots import _called
 
 
 def random_scores(seed, images=300, classes=3):
@@ -19,6 +21,30 @@ def random_scores(seed, images=300, classes=3):
     labels[random.random(labels.shape) < 0.1] = np.nan
     return Scores(
         [f"c{n}" for n in range(classes)], [True] * classes, labels, probabilities, probabilities > 0.5
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_kernels_for_large_data_give_the_draws_of_small_data(seed):
+    scores, bootstrap = random_scores(seed), Bootstrap(np.arange(300) // 2)
+    assert bootstrap.is_small
+    small = class_draws(scores, 0, bootstrap)
+    bootstrap.is_small = False
+    for name, draws in class_draws(scores, 0, bootstrap).items():
+        assert draws == pytest.approx(small[name]), name
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_plotted_curves_have_the_areas_of_scikit_learn(seed):
+    scores = random_scores(seed)
+    known = ~np.isnan(scores.labels[:, 0])
+    truth, score = scores.labels[known, 0], scores.probabilities[known, 0]
+    true, false = (np.append(0, counts) for counts in _called(truth, score))
+    assert np.trapezoid(true / true[-1], false / false[-1]) == pytest.approx(
+        reference.roc_auc_score(truth, score)
+    )
+    assert np.diff(true / true[-1]) @ (true[1:] / (true + false)[1:]) == pytest.approx(
+        reference.average_precision_score(truth, score)
     )
 
 

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 RESAMPLES = 1000
 DRAWS_AT_ONCE = 64  # a cache line of each patient's row
+FEW_CELLS = 400_000  # up to so many rows times draws, NumPy has finished before Numba has loaded
 ENDS = np.array([0.025, 0.975])
 Draws = NDArray[np.float64]
 """Its last axis holds a figure for the data as it is, then one for each resample."""
@@ -28,6 +29,7 @@ class Bootstrap:
     def __init__(self, patients: NDArray[Any], resamples: int = RESAMPLES) -> None:
         self.patient_of_row = np.unique(patients, return_inverse=True)[1]
         count = self.patient_of_row.max() + 1
+        self.is_small = len(patients) * (1 + resamples) <= FEW_CELLS
         random = np.random.default_rng(0)
         self.times_drawn = np.ones((count, 1 + resamples), np.uint8)
         for first in range(1, 1 + resamples, DRAWS_AT_ONCE):
@@ -43,12 +45,14 @@ class Bootstrap:
 
     def sums(self, values: ArrayLike, bins: ArrayLike = 0, count: int = 1) -> Draws:
         """(count, draws): in each draw, the sum of the rows' values in each bin."""
-        from pleura.evaluation.kernels import binned_sums
-
         values, bins, patients = np.broadcast_arrays(values, bins, self.patient_of_row)
         used = values != 0
         shape = (count, len(self.times_drawn))
         summed = csr_array((values[used].astype(np.float64), (bins[used], patients[used])), shape=shape)
+        if self.is_small:
+            return np.asarray(summed @ self.times_drawn)
+        from pleura.evaluation.kernels import binned_sums
+
         starts, patients = summed.indptr.astype(np.intp), summed.indices.astype(np.intp)
         return np.asarray(binned_sums(starts, patients, summed.data, self.times_drawn))
 

@@ -91,16 +91,30 @@ def class_draws(scores: Scores, index: int, bootstrap: Bootstrap) -> dict[str, D
 
 def ranking_metrics(labels: NDArray[Any], scores: NDArray[Any], bootstrap: Bootstrap) -> dict[str, Draws]:
     """AUROC and average precision. The rows are sorted once, for all draws."""
-    from pleura.evaluation.kernels import ranked_sums
-
     rows = np.concatenate([np.flatnonzero(labels == 1), np.flatnonzero(labels == 0)])
     _, rank, tied = np.unique(-scores[rows], return_inverse=True, return_counts=True)
-    rows = rows[np.argsort(2 * rank + (labels[rows] == 0))]
-    positives, negatives, lost, precisions = ranked_sums(
-        np.append(0, tied.cumsum()), bootstrap.patient_of_row[rows], labels[rows] == 1, bootstrap.times_drawn
-    )
+    if bootstrap.is_small:
+        positives, negatives, lost, precisions = _ranked_sums(labels[rows] == 1, rank, bootstrap.take(rows))
+    else:
+        from pleura.evaluation.kernels import ranked_sums
+
+        rows = rows[np.argsort(2 * rank + (labels[rows] == 0))]
+        starts, patients = np.append(0, tied.cumsum()), bootstrap.patient_of_row[rows]
+        positives, negatives, lost, precisions = ranked_sums(
+            starts, patients, labels[rows] == 1, bootstrap.times_drawn
+        )
     pairs = positives.astype(np.float64) * negatives
     return {"auroc": ratio(pairs - lost, pairs), "average_precision": ratio(precisions, positives)}
+
+
+def _ranked_sums(positive: NDArray[Any], rank: NDArray[Any], bootstrap: Bootstrap) -> tuple[Any, ...]:
+    """What the kernel of this name gives, from arrays with a row for each score that a positive has."""
+    steps = np.unique(rank[positive])
+    step, count = np.searchsorted(steps, rank), len(steps) + 1
+    new, tied = (bootstrap.sums(one, step, count) for one in (positive, ~positive & np.isin(rank, steps)))
+    true, false = new.cumsum(axis=0), bootstrap.sums(~positive, step, count).cumsum(axis=0)
+    lost, precisions = new * (false - tied / 2), new * true / np.maximum(true + false, 1)
+    return true[-1], false[-1], lost.sum(axis=0), precisions.sum(axis=0)
 
 
 def mean_auroc(labels: NDArray[Any], scores: NDArray[Any]) -> float:

@@ -11,7 +11,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from sklearn.metrics import precision_recall_curve, roc_curve
 
 from pleura.evaluation.scoring import Evaluation
 
@@ -86,8 +85,17 @@ def _panels(evaluation: Evaluation, panel: Panel, x_label: str, y_label: str) ->
     return figure
 
 
+def _called(labels: Array, probabilities: Array) -> tuple[Array, Array]:
+    """The true and the false positives at each corner of the curves, from the highest threshold down."""
+    rank = np.unique(-probabilities, return_inverse=True)[1]
+    true, false = np.bincount(rank, labels), np.bincount(rank, 1 - labels)
+    corners = (true > 0) | np.append(true[1:] > 0, True)
+    return true.cumsum()[corners], false.cumsum()[corners]
+
+
 def _roc(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any]) -> str:
-    axes.plot(*roc_curve(labels, probabilities)[:2], color=BLUE)
+    true, false = _called(labels, probabilities)
+    axes.plot(np.append(0, false / false[-1]), np.append(0, true / true[-1]), color=BLUE)
     _frame(axes, reference=(0, 1))
     if figures["reliable"] and figures["confusion"]:
         axes.plot(1 - figures["specificity"]["value"], figures["sensitivity"]["value"], "o", color=ORANGE)
@@ -95,8 +103,9 @@ def _roc(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any
 
 
 def _precision_recall(axes: Axes, labels: Array, probabilities: Array, figures: dict[str, Any]) -> str:
-    precision, recall, _ = precision_recall_curve(labels, probabilities, drop_intermediate=True)
-    axes.step(recall[:-1], precision[:-1], where="post", color=BLUE)
+    true, false = _called(labels, probabilities)
+    precision = true / (true + false)
+    axes.step(np.append(0, true / true[-1]), np.append(precision[0], precision), where="pre", color=BLUE)
     _frame(axes, reference=(labels.mean(), labels.mean()))
     if figures["precision"]["value"] is not None:
         axes.plot(figures["sensitivity"]["value"], figures["precision"]["value"], "o", color=ORANGE)
