@@ -5,6 +5,7 @@ from typing import Any
 NOTICE = "Research software, not a medical device."
 LARGELY = 0.75  # the mean AUROC from which a cue largely gives the labels away
 FEW_PATIENTS = 10
+FEW_CASES = 5
 LEADS = ("auroc", "balanced_accuracy")  # the figures in which a model's lead over other methods is shown
 
 
@@ -81,6 +82,12 @@ def few_patients(metrics: dict[str, Any]) -> str | None:
     return f"These classes' figures and intervals rest on very few patients or groups: {', '.join(few)}."
 
 
+def _rare_classes(metrics: dict[str, Any]) -> str | None:
+    if rare := [name for name, own in metrics["classes"].items() if 0 < own["positives"] < FEW_CASES]:
+        return f"With under {FEW_CASES} cases, the intervals are too narrow for: {', '.join(rare)}."
+    return None
+
+
 def _about_table(table: dict[str, Any]) -> list[str]:
     sentences = [
         f"Positive calls: {table['calls']}."
@@ -139,8 +146,8 @@ def population(metrics: dict[str, Any]) -> list[str]:
         )
     if metrics["patients"] < FEW_PATIENTS:
         sentences.append(f"With {count(metrics['patients'], unit)}, the intervals are far too narrow.")
-    elif few := few_patients(metrics):
-        sentences.append(few)
+    else:
+        sentences += filter(None, [few_patients(metrics), _rare_classes(metrics)])
     if unmatched := metrics["unmatched_classes"]:
         sentences.append(f"Classes of the data that the model lacks: {', '.join(unmatched)}.")
     return sentences

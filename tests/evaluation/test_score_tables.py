@@ -10,6 +10,7 @@ from sklearn import metrics as reference
 
 import pleura
 from pleura.evaluation.tables.names import match_names
+from pleura.wording import population
 
 RANDOM = np.random.default_rng(0)
 ROWS = np.arange(40)
@@ -176,3 +177,47 @@ def test_names_are_never_matched_by_guess():
     for name in ("1.png", "a"):
         with pytest.raises(pleura.PleuraError, match=f"{name} could be /d/.* or /d/"):
             match(name)
+
+
+@pytest.mark.parametrize("head", ["", "Unnamed: 0"])
+@pytest.mark.parametrize("delimiter", ",;")
+def test_an_unnamed_index_of_files_is_the_column_of_images(data, head, delimiter):
+    rows = [[f"{row:03}.png", *SCORES[row]] for row in ROWS]
+    table = write(data.parents[1] / "scores.csv", [head, *CLASSES], rows, delimiter=delimiter)
+    assert values(pleura.evaluate(table, data).metrics) == pytest.approx(AUROCS)
+
+
+@pytest.mark.parametrize("form", ["tensor({})", "tensor([{}], device='cuda:0')", "np.float32({})", "[{}]"])
+def test_numbers_may_be_written_as_python_prints_them(data, form):
+    table = wide(data, scores=[[*map(form.format, row)] for row in SCORES])
+    assert pleura.evaluate(table, data).scores.probabilities.tolist() == SCORES.tolist()
+
+
+def test_a_list_of_several_numbers_is_no_score(data):
+    with pytest.raises(pleura.PleuraError, match="line 2"):
+        pleura.evaluate(wide(data, scores=[["[0.2, 0.8]", "[0.2 0.8]"]] * len(ROWS)), data)
+
+
+def test_a_percent_sign_in_the_header_makes_probabilities(data):
+    table = wide(data, heads=[f"{name} (%)" for name in CLASSES], scores=100 * SCORES)
+    assert pleura.evaluate(table, data).scores.probabilities == pytest.approx(SCORES)
+    with pytest.raises(pleura.PleuraError, match="none reaches 40"):
+        pleura.evaluate(table, data, threshold=40)
+
+
+@pytest.mark.parametrize(("predicted", "calls"), [(SCORES >= 0.3, SCORES >= 0.3), (TRUTH, SCORES >= 0.5)])
+def test_predictions_beside_scores_are_their_calls_if_a_threshold_gives_them(data, predicted, calls):
+    heads = [f"{name}_{kind}" for kind in ("prob", "pred") for name in CLASSES]
+    table = wide(data, heads=heads, scores=[[*SCORES[n], *predicted[n].astype(int)] for n in ROWS])
+    assert pleura.evaluate(table, data).scores.positive.tolist() == calls.tolist()
+
+
+def test_a_table_of_another_format_is_not_called_a_damaged_model(data):
+    (table := data.with_name("results.jsonl")).write_text("{}")
+    with pytest.raises(pleura.PleuraError, match="CSV, TSV or Excel"):
+        pleura.evaluate(table, data)
+
+
+def test_classes_with_a_handful_of_cases_are_named(data):
+    sentences = population(pleura.evaluate(wide(data, rows=ROWS[:20]), data).metrics)
+    assert "With under 5 cases, the intervals are too narrow for: Pleural_Thickening." in sentences

@@ -22,6 +22,8 @@ from pleura.inference.loading import load
 from pleura.inference.model import Model
 from pleura.storage import locked, new_folder
 
+OTHER_TABLES = (".json", ".jsonl", ".parquet", ".feather", ".ods", ".npy", ".npz", ".pkl", ".txt")
+
 
 def evaluate(
     model: Model | str | os.PathLike[str],
@@ -60,6 +62,8 @@ def evaluate(
 
 
 def is_table(model: str | os.PathLike[str]) -> bool:
+    if Path(model).suffix.lower() in OTHER_TABLES and Path(model).is_file():
+        raise PleuraError(f"{model} is no model, and a table of scores must be a CSV, TSV or Excel file.")
     return is_named(Path(model), ".*") and not Path(model).is_dir()
 
 

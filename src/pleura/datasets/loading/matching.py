@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from pleura.datasets.loading.table import QUOTED
-from pleura.imaging.discovery import DICOM_ENDINGS, PICTURE_ENDINGS, VOXEL_ENDINGS, image_files
+from pleura.datasets.loading.table import ENDINGS, QUOTED
+from pleura.imaging.discovery import image_files
 
-ENDINGS = PICTURE_ENDINGS + VOXEL_ENDINGS + DICOM_ENDINGS
 EXTENSION = re.compile(f"({'|'.join(map(re.escape, ENDINGS))})$")
 MASK_FOLDER = re.compile(r"(^|[ _-])masks?$", re.IGNORECASE)
 

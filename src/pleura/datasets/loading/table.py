@@ -16,12 +16,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pleura.datasets.loading.columns import FILE, KNOWN, column_key
 from pleura.errors import PleuraError
+from pleura.imaging.discovery import DICOM_ENDINGS, PICTURE_ENDINGS, VOXEL_ENDINGS
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *WORKBOOKS)
+ENDINGS = PICTURE_ENDINGS + VOXEL_ENDINGS + DICOM_ENDINGS
 DELIMITERS = ",;\t|"
 TOTALS = ("total", "totals", "grandtotal", "sum")
 HEADER_WITHIN = 50  # rows
@@ -94,7 +96,7 @@ class Table:
 
 def read_table(file: Path) -> Table:
     lines = _workbook_lines(file) if file.name.lower().endswith(WORKBOOKS) else _text_lines(file)
-    top = list(islice(lines, HEADER_WITHIN))
+    top = _index_named(islice(lines, HEADER_WITHIN))
     if not any(_header_score(top)):
         raise NoLabelsError(
             f"{file} has no header with a column of image files. Give it a first row such as: path,label"
@@ -145,6 +147,17 @@ def read_text(file: Path) -> str:
         raise PleuraError(f"{file} cannot be read: {error}") from error
 
 
+def _index_named(lines: Iterable[Line]) -> list[Line]:
+    """pandas and R write no name over a table's index. One that holds image files is given a name."""
+    top = list(lines)
+    if len(top) > 1 and len(top[0][1]) > 1 and top[1][1]:
+        (number, (first, *others)), below = top[0], top[1][1][0].strip().lower()
+        has_files = set(map(column_key, others)) & set(FILE[: FILE.index("id")])
+        if column_key(first) in ("", "unnamed0") and below.endswith(ENDINGS) and not has_files:
+            top[0] = number, ["path", *others]
+    return top
+
+
 def _header_score(lines: Iterable[Line]) -> tuple[int, int]:
     """How much the best of the lines looks like a header: its known names, then all its names."""
     rows = ({column_key(cell) for cell in cells} - {""} for _, cells in lines)
@@ -154,7 +167,8 @@ def _header_score(lines: Iterable[Line]) -> tuple[int, int]:
 def _text_lines(file: Path) -> Iterator[Line]:
     text = io.StringIO(read_text(file), newline=None)
     top = [line[:10_000].replace("\0", "") for line in islice(text, HEADER_WITHIN)]
-    delimiter = max(DELIMITERS, key=lambda mark: _header_score(enumerate(csv.reader(top, delimiter=mark))))
+    split = {mark: _index_named(enumerate(csv.reader(top, delimiter=mark))) for mark in DELIMITERS}
+    delimiter = max(split, key=lambda mark: _header_score(split[mark]))
     text.seek(0)
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 1
@@ -175,7 +189,8 @@ def _workbook_lines(file: Path) -> Iterator[Line]:
             grids = {sheet.name: _grid(sheet) for sheet in sheets}
     except (CalamineError, OSError) as error:
         raise PleuraError(f"{file} cannot be read as a spreadsheet: {error}") from error
-    scores = {name: _header_score(_cells_as_text(grid[:HEADER_WITHIN]))[0] for name, grid in grids.items()}
+    tops = {name: _index_named(_cells_as_text(grid[:HEADER_WITHIN])) for name, grid in grids.items()}
+    scores = {name: _header_score(top)[0] for name, top in tops.items()}
     best = [name for name, score in scores.items() if score and score >= min(2, max(scores.values()))]
     if len(best) > 1:
         raise PleuraError(f"{file} has several sheets of images ({', '.join(best)}). Save each as a file.")

@@ -119,6 +119,8 @@ def _decided(
     """The scores with their calls, and what those are. A label without a score is masked."""
     blank, values = np.isnan(values), np.nan_to_num(values)
     bounded = bool(((values >= 0) & (values <= 1)).all())
+    if bounded and threshold is not None and threshold > 1:
+        raise PleuraError(f"The scores run from 0 to 1, so none reaches {threshold:g}. Write 40% as 0.4.")
     exclusive &= not blank.any() and (not bounded or bool((abs(values.sum(axis=1) - 1) <= ROUNDING).all()))
     reliable = [True] * len(columns)
     if threshold is None and not np.isnan(calls[~blank]).any():

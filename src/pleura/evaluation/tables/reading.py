@@ -23,8 +23,11 @@ SCORE = (
     *("prediction", "predicted", "pred", "ypred", "value"),
 )
 CALL = ("positive", "call", "decision")
+PREDICTION = ("prediction", "predicted", "pred", "preds", "ypred", "predlabel", "predictedlabel")
 CLASS = ("finding", "class", "classname", "pathology", "disease", "variable", *columns.LABEL)
 MADE_INERT = re.compile(r"^'(?=\s*[=+@-])")  # by reports.tables, so that a spreadsheet runs nothing
+# One number as Python prints it: tensor([0.5], device='cuda:0'), np.float32(0.5) or [0.5].
+PRINTED = re.compile(r"(?:(?:tensor|array|np\.float\d+)\(|\[)\[* *([-+.\w]+) *\]*(?:, \w+=.*)?\)?")
 Numbers = NDArray[np.float64]
 
 
@@ -49,8 +52,12 @@ def read_columns(table: Table, classes: Sequence[str]) -> dict[str, Column]:
     # Beside columns of scores, a class's column of 0 and 1 is the truth.
     graded = {name: found for name, found in wide.items() if not is_binary(found)}
     if graded or (wide and not head):
+        every = np.arange(len(table))
         return {
-            name: Column(np.arange(len(table)), scores, _calls(table, *_heads(table, name, CALL)))
+            name: _with_predictions(
+                Column(every, scores, _calls(table, *_heads(table, name, CALL))),
+                [table.column(head) for head in _heads(table, name, PREDICTION)],
+            )
             for name, scores in (graded or wide).items()
         }
     if not head:
@@ -61,12 +68,16 @@ def read_columns(table: Table, classes: Sequence[str]) -> dict[str, Column]:
         )
     scores, calls = _numbers(table, head), _calls(table, *CALL)
     reliable = _calls(table, "reliable")
+    predictions = [table.column(head) for head in PREDICTION if table.has(head)]
     return {
-        name: Column(
-            rows,
-            scores[rows],
-            None if calls is None else calls[rows],
-            reliable is None or bool((reliable[rows] != NO).any()),
+        name: _with_predictions(
+            Column(
+                rows,
+                scores[rows],
+                None if calls is None else calls[rows],
+                reliable is None or bool((reliable[rows] != NO).any()),
+            ),
+            predictions,
         )
         for name, rows in _rows_of_classes(table, list(wide) or classes, head).items()
     }
@@ -74,6 +85,20 @@ def read_columns(table: Table, classes: Sequence[str]) -> dict[str, Column]:
 
 def is_binary(scores: Numbers) -> bool:
     return bool(np.isin(scores[~np.isnan(scores)], (0, 1)).all())
+
+
+def _with_predictions(column: Column, predictions: list[list[str]]) -> Column:
+    """A `pred` of 0 and 1 beside the scores holds their calls, if some threshold gives it."""
+    if column.calls is not None or is_binary(column.scores):
+        return column
+    for cells in predictions:
+        marks = {cell: mark(cell) for cell in set(cells)}
+        called = np.array([marks[cells[row]] for row in column.rows])
+        yes, no = column.scores[called == YES], column.scores[called == NO]
+        whole = ((called == YES) | (called == NO) | np.isnan(column.scores)).all()
+        if whole and yes.min(initial=np.inf) >= no.max(initial=-np.inf):
+            return column._replace(calls=(called == YES).astype(float))
+    return column
 
 
 def _heads(table: Table, name: str, affixes: Sequence[str]) -> list[str]:
@@ -122,23 +147,29 @@ def _rows_of_classes(table: Table, classes: Sequence[str], head: str) -> dict[st
 
 
 def _numbers(table: Table, head: str) -> Numbers:
-    cells = table.column(head)
+    cells, whole = table.column(head), 100 if "%" in head else 1
     try:
         if np.isfinite(numbers := np.array(cells, np.float64)).all():
-            return numbers
+            return numbers / whole
     except ValueError:
         pass
+    cells = [*map(_unwrapped, cells)]
     if any("." in cell for cell in cells) and (commas := [row for row, c in enumerate(cells) if "," in c]):
         raise table.error(commas[0], f"{cells[commas[0]]!r} has a comma, but {head!r} has decimal points.")
-    return np.array(table.parsed(head, _number, "Write a finite number, or leave it blank."))
+    fix = "Write a finite number, or leave it blank."
+    return np.array(table.parsed(head, lambda cell: _number(_unwrapped(cell), whole), fix))
 
 
-def _number(cell: str) -> float:
+def _unwrapped(cell: str) -> str:
+    return printed[1] if (printed := PRINTED.fullmatch(cell)) else cell
+
+
+def _number(cell: str, whole: int) -> float:
     if (text := tidy(MADE_INERT.sub("", cell))).casefold() in columns.NOT_GIVEN | {"none"}:
         return math.nan
     if not math.isfinite(number := float(text.removesuffix("%").replace(",", "."))):
         raise ValueError(cell)
-    return number / 100 if text.endswith("%") else number
+    return number / (100 if text.endswith("%") else whole)
 
 
 def _calls(table: Table, *heads: str) -> Numbers | None:
