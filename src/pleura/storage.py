@@ -1,5 +1,6 @@
 """Writing results so that nothing is lost and no half-written file passes for a whole one."""
 
+import errno
 import json
 import os
 import re
@@ -59,8 +60,21 @@ def cache_folder() -> Path:
     import platformdirs
 
     folder = Path(os.environ.get("PLEURA_CACHE") or platformdirs.user_cache_dir("pleura")).absolute()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _writable(folder, "set PLEURA_CACHE to another folder"):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     return folder
+
+
+@contextmanager
+def _writable(folder: Path, advice: str = "choose another folder") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        raise PermissionError(f"{folder} cannot be written ({error.strerror}); {advice}") from error
 
 
 def new_folder(path: str | os.PathLike[str]) -> Path:
@@ -70,7 +84,8 @@ def new_folder(path: str | os.PathLike[str]) -> Path:
         raise FileExistsError(f"{folder} is a file; choose a folder")
     if taken := [name for name in RESULT_NAMES if os.path.lexists(folder / name)]:
         raise FileExistsError(f"{folder} already holds {taken[0]}; choose another folder")
-    folder.mkdir(parents=True, exist_ok=True)
+    with _writable(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
@@ -87,9 +102,10 @@ def locked(path: str | os.PathLike[str], *, wait: bool = False) -> Iterator[Path
     from filelock import FileLock, Timeout
 
     folder = Path(path)
-    folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / LOCK, thread_local=False).acquire(blocking=wait)
+        with _writable(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(folder / LOCK, thread_local=False).acquire(blocking=wait)
     except Timeout:
         raise FileExistsError(f"Another job is writing to {folder}; wait, or choose another folder") from None
     with lock:

@@ -80,6 +80,7 @@ def finishing(folder: Path, job: str, shard: Shard, work: Callable[[Path], objec
                 number for number, one in enumerate(desks, 1) if sharded and not (one / _DONE).exists()
             ]
             if sharded and (any(map(_is_busy, desks)) or (missing and not shard.launched)):
+                _say_awaited(folder, desks, missing)
                 yield None
                 return
             if missing:
@@ -110,6 +111,16 @@ def _enter(folder: Path, beside: set[Path]) -> None:
     new_folder(folder)
     (stage / REPORT).unlink(missing_ok=True)
     shutil.rmtree(stage, ignore_errors=True)
+
+
+def _say_awaited(folder: Path, desks: list[Path], missing: list[int]) -> None:
+    if absent := [str(number) for number in missing if not _is_busy(desks[number - 1])]:
+        say(f"Shards still to be run: {', '.join(absent[:20])}{' and more' * (len(absent) > 20)}.")
+        if any(done.parent not in desks for done in (folder / WORK).glob(f"*/{_DONE}")):
+            say(
+                f"Shards that ended in {folder} with other inputs, another model, other options or another "
+                "number of shards do not count. Give all the same, or end the job by leaving out --shard."
+            )
 
 
 def _all_came(folder: Path, desks: list[Path]) -> bool:
