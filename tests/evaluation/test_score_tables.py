@@ -183,7 +183,8 @@ def test_names_are_never_matched_by_guess():
 @pytest.mark.parametrize("delimiter", ",;")
 def test_an_unnamed_index_of_files_is_the_column_of_images(data, head, delimiter):
     rows = [[f"{row:03}.png", *SCORES[row]] for row in ROWS]
-    table = write(data.parents[1] / "scores.csv", [head, *CLASSES], rows, delimiter=delimiter)
+    lines = [[], [head, *CLASSES], *rows]
+    table = write(data.parents[1] / "scores.csv", ["Scores of May"], lines, delimiter=delimiter)
     assert values(pleura.evaluate(table, data).metrics) == pytest.approx(AUROCS)
 
 
@@ -208,8 +209,10 @@ def test_a_percent_sign_in_the_header_makes_probabilities(data):
 @pytest.mark.parametrize(("predicted", "calls"), [(SCORES >= 0.3, SCORES >= 0.3), (TRUTH, SCORES >= 0.5)])
 def test_predictions_beside_scores_are_their_calls_if_a_threshold_gives_them(data, predicted, calls):
     heads = [f"{name}_{kind}" for kind in ("prob", "pred") for name in CLASSES]
-    table = wide(data, heads=heads, scores=[[*SCORES[n], *predicted[n].astype(int)] for n in ROWS])
-    assert pleura.evaluate(table, data).scores.positive.tolist() == calls.tolist()
+    cells = [[*SCORES[n], *predicted[n].astype(int)] for n in ROWS]
+    cells[0][0] = ""
+    positive = pleura.evaluate(wide(data, heads=heads, scores=cells), data).scores.positive
+    assert positive[1:].tolist() == calls[1:].tolist()
 
 
 def test_a_table_of_another_format_is_not_called_a_damaged_model(data):

@@ -79,7 +79,7 @@ def _averages(levels: Array, mask: Array, directions: Array) -> tuple[Array, Arr
 
 
 @kernel()
-def _count(grid: Array, inside: Array, offset: int, pairs: Array, runs: Array, carried: Array) -> int:
+def _count(grid: Array, inside: Array, offset: Any, pairs: Array, runs: Array, carried: Array) -> int:
     """Fill both matrices in one pass with no branch, and return the longest run."""
     longest = np.uint64(0)
     for place in inside:

@@ -150,11 +150,14 @@ def read_text(file: Path) -> str:
 def _index_named(lines: Iterable[Line]) -> list[Line]:
     """pandas and R write no name over a table's index. One that holds image files is given a name."""
     top = list(lines)
-    if len(top) > 1 and len(top[0][1]) > 1 and top[1][1]:
-        (number, (first, *others)), below = top[0], top[1][1][0].strip().lower()
-        has_files = set(map(column_key, others)) & set(FILE[: FILE.index("id")])
-        if column_key(first) in ("", "unnamed0") and below.endswith(ENDINGS) and not has_files:
-            top[0] = number, ["path", *others]
+    firsts = [cells[0].strip().lower() if cells else "" for _, cells in top]
+    body = next((place for place, first in enumerate(firsts) if first.endswith(ENDINGS)), 0)
+    above = {column_key(cell) for _, cells in top[:body] for cell in cells}
+    named = above & set(FILE[: FILE.index("id")]) or set(map(column_key, firsts[:body])) & set(FILE)
+    heads = [place for place, (_, cells) in enumerate(top[:body]) if "".join(cells[1:]).strip()]
+    if heads and not named and column_key(firsts[heads[-1]]) in ("", "unnamed0"):
+        number, cells = top[heads[-1]]
+        top[heads[-1]] = number, ["path", *cells[1:]]
     return top
 
 

@@ -91,12 +91,12 @@ def _with_predictions(column: Column, predictions: list[list[str]]) -> Column:
     """A `pred` of 0 and 1 beside the scores holds their calls, if some threshold gives it."""
     if column.calls is not None or is_binary(column.scores):
         return column
+    scored = ~np.isnan(column.scores)
     for cells in predictions:
         marks = {cell: mark(cell) for cell in set(cells)}
         called = np.array([marks[cells[row]] for row in column.rows])
-        yes, no = column.scores[called == YES], column.scores[called == NO]
-        whole = ((called == YES) | (called == NO) | np.isnan(column.scores)).all()
-        if whole and yes.min(initial=np.inf) >= no.max(initial=-np.inf):
+        yes, no = (column.scores[scored & (called == call)] for call in (YES, NO))
+        if len(yes) + len(no) == scored.sum() and yes.min(initial=np.inf) >= no.max(initial=-np.inf):
             return column._replace(calls=(called == YES).astype(float))
     return column
 
