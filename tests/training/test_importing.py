@@ -19,6 +19,7 @@ from torchvision.models.resnet import BasicBlock, ResNet
 import pleura
 from pleura import PleuraError
 from pleura.networks.foreign import Adopted, timm_halves, torchvision_halves
+from pleura.training.importing.files import file_source
 from pleura.training.probing import probe
 from pleura.web.access import Access
 from pleura.web.app import create_app
@@ -286,3 +287,21 @@ def test_pickles_damaged_files_and_a_taken_place_are_refused(tmp_path):
             pleura.import_model(tmp_path / name, out=tmp_path / "m")
     with pytest.raises(FileExistsError):
         pleura.import_model(tmp_path / "w.safetensors", out=tmp_path / "w.pt")
+    with pytest.raises(PleuraError, match="There is no file timm/resnet18"):
+        pleura.import_model("timm/resnet18.a1_in1k", out=tmp_path / "m")
+
+
+def test_weights_fit_as_training_scripts_name_them(tmp_path):
+    path, images = tmp_path / "w.safetensors", torch.rand(1, 3, 64, 64)
+    model = timm.create_model("test_resnet", num_classes=1).eval()
+    model.fc = torch.nn.Sequential(torch.nn.Dropout(), model.fc).eval()
+    save_file({f"model._orig_mod.{name}": one for name, one in model.state_dict().items()}, path)
+    source = file_source(path, arch="test_resnet", classes=["Ill"], labels="many")
+    assert torch.equal(source.logits(images), model(images))
+    with pytest.raises(PleuraError, match="name the one class that it scores"):
+        file_source(path, arch="test_resnet", classes=["Well", "Ill"], labels="one")
+
+    model.fc = torch.nn.Sequential(model.fc[1], torch.nn.ReLU(), torch.nn.Linear(1, 1))
+    save_file(model.state_dict(), path)
+    with pytest.raises(PleuraError, match=r"it lacks fc\.weight, and there is no place for fc\.0"):
+        file_source(path, arch="test_resnet", classes=["Ill"], labels="many")

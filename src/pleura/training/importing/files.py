@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,10 @@ from torch import Tensor, nn
 from pleura.errors import PleuraError
 from pleura.networks.foreign import timm_halves, torchvision_halves
 from pleura.preprocessing.chain import Preprocessing
+from pleura.progress import say
 from pleura.training.importing.source import Source
 
 FITS = ("crop", "squash", "pad")
-WRAPPERS = ("module.", "_orig_mod.")  # what DataParallel and torch.compile put before each name
 USUAL = {"input_size": (3, 224, 224), "mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
 
 
@@ -78,18 +79,17 @@ def file_source(
 
 
 def _state(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise PleuraError(f"There is no file {path}. Weights from a hub must be downloaded first.")
     if path.suffix != ".safetensors":
         raise PleuraError(
             f"{path} is not a .safetensors file, and other formats can run code as they load. "
             "safetensors.torch.save_model(model, path) writes one."
         )
     try:
-        state = load_file(path)
+        return load_file(path)
     except (SafetensorError, OSError) as error:
         raise PleuraError(f"{path} cannot be read: {error}") from error
-    for wrapper in WRAPPERS * 2:
-        state = {name.removeprefix(wrapper): values for name, values in state.items()}
-    return state
 
 
 def _config(path: Path, arch: str | None) -> dict[str, Any]:
@@ -143,17 +143,38 @@ def _built(
 
 def _load(model: nn.Module, state: dict[str, Tensor], fault: str) -> int:
     """Every tensor must have its place. Returns the number of input channels, which the file decides."""
+    state = _renamed(state, list(model.state_dict()))
     name, first = next((name, one) for name, one in model.named_modules() if isinstance(one, nn.Conv2d))
     if (kernel := state.get(f"{name}.weight")) is not None and kernel.shape[1:2] == (1,):
         first.weight, first.in_channels = nn.Parameter(first.weight[:, :1].clone()), 1
     for name, own in model.state_dict().items():
         if name in state and state[name].shape != own.shape:
-            raise PleuraError(f"{fault}: {name} is {list(state[name].shape)}, not {list(own.shape)}")
+            single = state[name].shape == (1, *own.shape[1:])
+            hint = ". For a single output, name the one class that it scores, with --labels many" * single
+            raise PleuraError(f"{fault}: {name} is {list(state[name].shape)}, not {list(own.shape)}{hint}")
     missing, spare = model.load_state_dict(state, strict=False)
     if missing or spare:
-        wrong = f"it lacks {missing[0]}" if missing else f"there is no place for {spare[0]}"
-        raise PleuraError(f"{fault}: {wrong}")
+        wrong = [f"it lacks {name}" for name in missing[:1]]
+        wrong += [f"there is no place for {name}" for name in spare[:1]]
+        raise PleuraError(f"{fault}: {', and '.join(wrong)}")
     return first.in_channels
+
+
+def _renamed(state: dict[str, Tensor], wanted: list[str]) -> dict[str, Tensor]:
+    """Without the prefix of a wrapper such as Lightning, or a Sequential around the class layer."""
+    prefixes = [name.removesuffix(wanted[0]) for name in state if f".{name}".endswith(f".{wanted[0]}")]
+    prefix = min(prefixes, key=len, default="")  # the longer ones are of inner layers with the same name
+    state = {name.removeprefix(prefix): values for name, values in state.items()}
+    layer = wanted[-1].rpartition(".")[0]
+    pattern = rf"({re.escape(layer)}\.\d+)\..+"
+    inner = {found[1] for name in state if (found := re.fullmatch(pattern, name))}
+    if len(inner) != 1 or wanted[-1] in state:
+        return state
+    [own] = inner
+    say(f"Taking {own} as the class layer, and its neighbours as dropout or a final sigmoid or softmax")
+    return {
+        layer + name.removeprefix(own) if name.startswith(f"{own}.") else name: state[name] for name in state
+    }
 
 
 def _by_channel(values: Sequence[float], channels: int) -> list[float]:
