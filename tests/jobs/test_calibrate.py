@@ -1,4 +1,5 @@
 import csv
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,6 +15,7 @@ from pleura import PleuraError
 from pleura.evaluation.refitting import Site, cross_fitted, refitted
 from pleura.inference.decisions import Calibration
 from pleura.inference.model_file import ModelFile
+from pleura.inference.weights import unpacked
 
 STORED = Path(__file__).parents[1] / "inference"
 
@@ -124,6 +126,27 @@ def test_what_cannot_be_calibrated_is_refused(skewed, site, tmp_path):
     with pytest.raises(FileExistsError):
         pleura.calibrate(skewed.path, site, out=skewed.path)
     assert not (tmp_path / "m").exists()
+
+
+def test_a_softmax_of_two_classes_keeps_its_auroc(skewed, tmp_path):
+    from pleura.networks.reclassing import with_classes
+    from pleura.training.probing import probe
+
+    graph = with_classes(unpacked(skewed.network), [1, None], probe(skewed.preprocessing.size)[:1])
+    calibration = Calibration(True, [1.0] * 2, [0.0] * 2, [0.5] * 2, [True] * 2)
+    two = replace(
+        skewed, classes=["Spot", "normal"], calibration=calibration, network=graph.SerializeToString()
+    )
+    two.save(tmp_path / "two.pleura")
+    data = phantoms.write_class_folders(tmp_path / "data", 15, seed=7)
+    shutil.rmtree(data / "Hole")
+    for number in range(8):  # wrong labels, without which every fold would rank perfectly
+        here, there = ("Spot", "normal")[:: 1 if number % 2 else -1]
+        (data / here / f"{number}.png").rename(data / there / f"wrong{number}.png")
+    metrics = pleura.calibrate(tmp_path / "two.pleura", data, out=tmp_path / "m").metrics
+    before, after = (metrics[when]["mean"]["auroc"]["value"] for when in ("before", "after"))
+    assert 0.5 < before < 1
+    assert after == pytest.approx(before)
 
 
 def test_a_softmax_class_that_the_site_lacks_keeps_its_standing():

@@ -71,8 +71,10 @@ def _print_changes(metrics: dict[str, Any], summary: str) -> None:
     table = _table("Before > after", "Cases", "AUROC", *CHANGES.values())
 
     def add(name: str, cases: str, old: dict[str, Any], new: dict[str, Any], style: str) -> None:
-        changes = (f"{figure(old[key]['value'], 2)} > {figure(new[key]['value'], 2)}" for key in CHANGES)
-        table.add_row(name, cases, figure(old["auroc"]["value"], 2), *changes, style=style)
+        auroc, *changes = (
+            [figure(one[key]["value"], 2) for one in (old, new)] for key in ("auroc", *CHANGES)
+        )
+        table.add_row(name, cases, *map(" > ".join, [dict.fromkeys(auroc), *changes]), style=style)
 
     for name, new in after["classes"].items():
         marked = name if new["reliable"] else f"{name} *"

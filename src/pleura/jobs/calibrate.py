@@ -97,7 +97,7 @@ def calibrate(
         "before": _figures(file, old, old.decide(site.logits), site, list(shared)),
     }
     after = _figures(file, new, cross_fitted(old, site, classes, threshold), site, list(shared))
-    if not old.exclusive:
+    if not old.exclusive or len(file.classes) == 2:  # a softmax of two is a sigmoid
         _keep_ranking(after, _figures(file, new, new.decide(site.logits), site, list(shared)))
     file = replace(
         file,
