@@ -53,6 +53,8 @@ def train(
     import pleura
     from pleura.cli.figures import print_evaluation
 
+    if minutes is not None and (start or recipe != "auto"):
+        raise pleura.PleuraError("--minutes is for the recipe auto. Shorten this run with --set epochs=N")
     run = pleura.train(
         data,
         out=out,

@@ -78,6 +78,11 @@ def check_size(manifest: Manifest) -> None:
         raise PleuraError(
             f"{manifest.name} has {len(manifest)} readable images; training needs {FEWEST_IMAGES}"
         )
+    if not (manifest.has_contrast or "mask" in manifest.details):
+        raise PleuraError(
+            f"No class of {manifest.name} ({', '.join(manifest.classes)}) has both positive and negative "
+            "images. Training needs at least two classes, or images with a finding and without it."
+        )
 
 
 def check_parts(recipe: Recipe, task: Task) -> None:
