@@ -205,12 +205,14 @@ def _present(done: "Study") -> None:
     needed = sum(
         max(*map(len, head.split()), *(len(str(one)) for one in cells)) + 3 for head, *cells in columns
     )
+    fits = needed + len(headings) < terminal.width
     table = Table(box=box.SIMPLE, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(heading, justify="left" if done.table.is_text(heading) else "right", overflow="fold")
     for at, row in enumerate(rows):
-        cells = (str(cell) if needed + len(headings) < terminal.width else cell.text for cell in row)
+        cells = (str(cell) if fits else cell.text for cell in row)
         table.add_row(*cells, style="bold" * (at in done.table.stressed))
-    terminal.print(done.title, "", table, "", *done.notes, sep="\n")
+    narrow = [] if fits else ["The intervals do not fit here; the report and the table's files have them."]
+    terminal.print(done.title, "", table, "", *narrow, *done.notes, sep="\n")
     say(f"{NOTICE}\nTable: {done.folder / 'table.csv'}, .md and .tex\nReport: {done.folder / 'report.html'}")
     raise typer.Exit(1 if done.results["skipped"] or done.results.get("failed") else 0)
