@@ -137,16 +137,33 @@ def test_a_changed_file_is_scored_again_though_it_kept_its_size_and_time(model, 
     assert examined[: -len(NAMES) - 1] == ["0.bmp"]
 
 
-@pytest.mark.parametrize("change", ["model", "boxes", "force", "list"])
-def test_another_model_option_or_list_is_never_served_from_earlier_work(change, model, examined):
+@pytest.mark.parametrize("change", ["model", "boxes", "force"])
+def test_another_model_or_option_is_never_served_from_earlier_work(change, model, examined):
     left_unfinished(model, boxes="all", force=change == "force")
     if change == "model":
         model = ready(replace(model.file, calibration=replace(model.file.calibration, offsets=[0.0] * 3)))
-    if change == "list":
-        Path("in/0.png").unlink()
     examined.clear()
     assert_as_unbroken(model, boxes="positive" if change == "boxes" else "all")
     assert all(examined.count(name) == 2 for name in NAMES[1:])
+
+
+@pytest.mark.parametrize("added", [True, False])
+def test_inputs_that_move_up_or_down_keep_their_own_pictures(added, model):
+    for number, name in enumerate(NAMES):  # of one name, so that each takes the file names of another
+        Path(f"in/{number + 1}").mkdir()
+        Path("in", name).rename(f"in/{number + 1}/film.png")
+    left_unfinished(model, sorted(Path("in").glob("*/*")), boxes="all")
+    Path("in/1/film.png").rename("in/0.png") if added else Path("in/1/film.png").unlink()
+    if added:
+        Path("in/00.png").write_bytes(Path("in/0.png").read_bytes())
+    assert_as_unbroken(model, boxes="all")
+
+
+def test_a_new_first_input_is_the_only_one_to_be_scored(model, examined):
+    left_unfinished(model, [Path("in", name) for name in NAMES[1:]], boxes="all")
+    examined.clear()
+    assert_as_unbroken(model, boxes="all")
+    assert examined[: -len(NAMES)] == ["0.png"]
 
 
 def test_what_a_power_cut_damaged_is_done_again(model, examined):

@@ -7,7 +7,7 @@ import threading
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,9 @@ from pleura.imaging.image import Series
 from pleura.imaging.reader import Source
 from pleura.inference import heatmaps, results
 from pleura.reports import predictions, sections
+from pleura.reports.folders import renumbered
 from pleura.reports.predictions import Drawn
+from pleura.storage import replacing
 
 JOURNAL = "journal.txt"  # a line for each input: its key, a checksum, and its entry as JSON
 
@@ -32,6 +34,12 @@ class Entry:
     """The checksum of each overlay and DICOM object, by its path in the output folder."""
     no_dicom: str | None
     """Why it got no DICOM objects."""
+
+    def renumbered(self, number: int) -> "Entry":
+        links = tuple(link._replace(file=renumbered(link.file, number)) for link in self.drawn.overlays)
+        names = tuple(renumbered(name, number) for name in self.drawn.files)
+        files = {renumbered(name, number): checksum for name, checksum in self.files.items()}
+        return replace(self, drawn=replace(self.drawn, overlays=links, files=names), files=files)
 
 
 class Journal:
@@ -54,8 +62,8 @@ class Journal:
         """Of the entries that were there at the start."""
         return len(self._places)
 
-    def find(self, key: str) -> Entry | None:
-        """None unless its files are as they were written."""
+    def find(self, key: str, number: int | None = None) -> Entry | None:
+        """None unless its files are as they were written. They are copied if they bear another `number`."""
         if not (place := self._places.get(key.encode())):
             return None
         with place[0].open("rb") as lines:
@@ -63,9 +71,19 @@ class Journal:
             text = lines.readline()
         try:
             entry: Entry = json.loads(text, object_hook=_rebuilt)
-            return entry if self.checksums(entry.files) == entry.files else None
+            contents = {name: (self._folder / name).read_bytes() for name in entry.files}
         except (FileNotFoundError, KeyError, TypeError):  # the last two: of another build's results
             return None
+        if any(zlib.crc32(contents[name]) != checksum for name, checksum in entry.files.items()):
+            return None
+        if number is None or all(renumbered(name, number) == name for name in contents):
+            return entry
+        # From the bytes that were checked: another input of the same name may be taking the old place.
+        for name, content in contents.items():
+            with replacing(self._folder / renumbered(name, number)) as partial:
+                partial.write_bytes(content)
+        self.add(key, entry := entry.renumbered(number))
+        return entry
 
     def add(self, key: str, entry: Entry) -> None:
         text = json.dumps(_plain(entry), separators=(",", ":")).encode()

@@ -124,8 +124,8 @@ class Job:
         def entry_at(place: int, *, anew: bool = False) -> Entry:
             source = self.sources[place]
             state = stamp(source)  # before it is read, so that a change meanwhile counts as one
-            key = digest(settings, self.model.precision, place, _name(source), state)
-            entry = None if anew else journal.find(key)
+            key = digest(settings, self.model.precision, _name(source), state)
+            entry = None if anew else journal.find(key, place + 1)
             if entry and entry.model == self.model.answerer_of(entry.drawn.result).file.checksum:
                 return entry
             entry = self._entry(place + 1, source, shortlist, journal)

@@ -41,5 +41,10 @@ def file_name(number: int, result: Result, index: int, subject: str, ending: str
     return f"{number:05}-{_slug(Path(result.path).stem)}-{index:02}-{_slug(subject)}{ending}"
 
 
+def renumbered(name: str, number: int) -> str:
+    """A `file_name`, with or without its folder, for another place among the inputs."""
+    return re.sub(r"[0-9]{5,}(?=-)", f"{number:05}", name, count=1)
+
+
 def _slug(text: str) -> str:
     return re.sub(r"[^\w.]+", "_", text)[:28]
