@@ -68,6 +68,8 @@ def test_a_budget_is_kept_and_given_settings_are_not_touched(plan_for, capsys):
         assert 0.7 * budget < plan_for(minutes=budget)[1] <= budget
     fixed, minutes = plan_for(minutes=0.5 * unhurried, epochs=best.epochs)
     assert (fixed.epochs, fixed.size < best.size, minutes <= 0.5 * unhurried) == (best.epochs, True, True)
+    plan_for(minutes=(tight := round(unhurried + 0.01, 2)))
+    assert f"About {tight:g} minutes" in capsys.readouterr().err
     with pytest.raises(PleuraError, match="minutes=1 is too few"):
         plan_for(minutes=1)
 

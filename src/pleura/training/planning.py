@@ -25,6 +25,7 @@ SMALLEST_SIZE, CPU_SIZE, GPU_SIZE = 128, 320, 384
 IMAGES_TO_SEE = 30_000
 FEWEST_EPOCHS, MOST_EPOCHS = 5, 30
 VALIDATION_IMAGES = 600
+MIRRORING = {"never": "no mirroring", "across": "mirroring", "any": "mirroring and quarter turns"}
 ONE_SIDED = re.compile(r"(?<![a-z])(left|right|lt|rt|l|r|[rl][uml]l)(?![a-z])|situs|dextro|levo|mirror|flip")
 
 
@@ -57,7 +58,7 @@ def planned(recipe: Recipe, manifest: Manifest, device: torch.device, *, study: 
         else:
             raise PleuraError(
                 f"minutes={plan.minutes:g} is too few: with these data and settings, the shortest run here "
-                f"takes about {_minutes(forecast, plan)}"
+                f"takes about {count(math.ceil(forecast.minutes(plan)), 'minute')}"
             )
     _announce(plan, manifest, survey, forecast, study)
     return plan
@@ -111,6 +112,7 @@ def _announce(plan: AutoRecipe, manifest: Manifest, survey: Survey, forecast: Fo
     cases, kind = (manifest.labels == 1).sum(axis=0), {"ct": "CT", "xray": "X-ray"}.get(survey.modality)
     early, boxed = plan.size_in(1), boxed_classes(manifest.take(manifest.splits != "test"))
     span = " to ".join(f"{one:,}" for one in sorted({cases.min(), cases.max()}))
+    minutes = min(math.ceil(forecast.minutes(plan)), plan.minutes or math.inf)
     budget = "--set minutes=M" if study else "--minutes"
     lines = [
         f"Plan for {len(manifest):,} {f'{kind} ' if kind else ''}images of about {survey.side:,} px, "
@@ -118,13 +120,9 @@ def _announce(plan: AutoRecipe, manifest: Manifest, survey: Survey, forecast: Fo
         f"{plan.backbone}{f', its first {plan.blocks} blocks,' if plan.blocks else ''} at {plan.size} px"
         + (f" ({early} px at first)" if early != plan.size else ""),
         f"{count(plan.epochs, 'epoch')}{f' of {plan.steps:,} steps' if plan.steps else ''} in batches of "
-        f"{plan.batch_size}, {plan.loss} loss, {'no ' * (plan.mirror == 'never')}mirroring",
+        f"{plan.batch_size}, {plan.loss} loss, {MIRRORING[plan.mirror]}",
         *([f"Readers' boxes guide {len(boxed)} of its maps"] if boxed and plan.box_weight else []),
-        f"About {_minutes(forecast, plan)}{' a training' * study} on this {forecast.device.type.upper()}"
-        + ("" if plan.minutes else f"; {budget} sets a budget"),
+        f"About {minutes:,g} minute{'s' * (minutes != 1)}{' a training' * study} "
+        f"on this {forecast.device.type.upper()}" + ("" if plan.minutes else f"; {budget} sets a budget"),
     ]
     say("\n  ".join(lines))
-
-
-def _minutes(forecast: Forecast, plan: AutoRecipe) -> str:
-    return count(math.ceil(forecast.minutes(plan)), "minute")
