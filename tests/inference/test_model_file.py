@@ -89,3 +89,9 @@ def test_a_file_of_format_3_keeps_its_answers_its_box_rules_and_its_first_models
     assert result["Spot"].boxes[0][:4] == pytest.approx((14, 11, 52, 38), abs=1)
     assert model.file.has_seen(["site-3", "patient-0", "a stranger"]).tolist() == [True, True, False]
     assert model.box_rules.unfitted_on(model.file.fingerprints(["site-3"])) in model.box_rules.folds
+
+
+def test_an_unfinished_run_is_named_as_one(tmp_path):
+    (tmp_path / "run.json").write_text("{}")
+    with pytest.raises(pleura.PleuraError, match=r"unfinished.*--resume"):
+        pleura.load(tmp_path)

@@ -134,6 +134,8 @@ def _locate(model: str) -> Path:
     if model in bundled_models():
         return BUNDLED / f"{model}.pleura"
     path = Path(model, "model.pleura") if Path(model).is_dir() else Path(model)
+    if not path.is_file() and Path(model, "run.json").is_file():
+        raise PleuraError(f"The run in {model} is unfinished. `pleura train --resume` goes on with it.")
     if not path.is_file():
         raise PleuraError(f"There is no model file {path}. Bundled models: {', '.join(bundled_models())}")
     return path
