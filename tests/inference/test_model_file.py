@@ -86,9 +86,9 @@ def test_a_file_of_format_3_keeps_its_answers_its_box_rules_and_its_first_models
     model = pleura.load(Path(__file__).with_name("format-3.pleura"), full_precision=True)
     [result] = model.predict(np.add.outer(np.arange(60), np.arange(80) * 2).astype(np.uint8), boxes="all")
     assert [f.probability for f in result.findings] == pytest.approx([0.0175, 0.2965, 0.0141], abs=1e-3)
-    assert result["Spot"].boxes[0][:4] == pytest.approx((14, 11, 52, 38), abs=1)
+    assert result["Spot"].boxes[0][:4] == pytest.approx((31, 30, 18, 16), abs=1)
     assert model.file.has_seen(["site-3", "patient-0", "a stranger"]).tolist() == [True, True, False]
-    assert model.box_rules.unfitted_on(model.file.fingerprints(["site-3"])) in model.box_rules.folds
+    assert model.file.fingerprints(["site-3"])[0] in model.box_rules.fold_of
 
 
 def test_an_unfinished_run_is_named_as_one(tmp_path):

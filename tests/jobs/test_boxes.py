@@ -5,6 +5,7 @@ import phantoms
 import pytest
 
 import pleura
+from pleura.evaluation.focus import focus_of
 from pleura.imaging.canvas import Rect
 from pleura.inference.box_rules import PART, BoxRule, BoxRules
 from pleura.inference.heatmaps import TIGHT, HeatMap, Sizing
@@ -37,6 +38,19 @@ def test_a_rule_moves_the_level_and_resizes_about_the_centre():
     assert (top.level, top[:4]) == (TIGHT, pytest.approx((250, 250, 500, 500), abs=15))
     top = BoxRule(level=0.5, sizing=Sizing(0, 0.2, 3))(heatmap).boxes()[0]
     assert top[:4] == pytest.approx((400, 0, 200, 1000), abs=3)
+
+
+def test_a_focus_steers_the_box_but_hides_no_heat_and_turns_with_the_film():
+    maps, labels = np.zeros((2, 1, 20, 20), np.float32), np.array([[1], [0]], np.float32)
+    maps[:, 0, 1:4, 1:4] = 1.5  # a marker, in both
+    maps[0, 0, 12:16, 3:7] = 1
+    [focus] = focus_of(maps, labels, mirrored=False)
+    for turns, corner in enumerate([(30, 120), (120, 130)]):
+        heatmap = HeatMap(np.rot90(maps[0, 0], turns).copy(), Rect(0, 0, 200, 200), 200, 200, turns)
+        ruled = BoxRule(level=0.5)(heatmap, focus)
+        assert all(box[:4] == pytest.approx((*corner, 40, 40), abs=10) for box in ruled.boxes())
+        assert len(ruled.boxes()) == 2
+        assert (ruled.pixels() == heatmap.pixels()).all()
 
 
 def test_rules_learn_the_readers_boxes_and_leave_the_scores(trained, fitted, site):

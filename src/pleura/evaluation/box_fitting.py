@@ -10,6 +10,7 @@ from pleura.datasets.cache import Films
 from pleura.datasets.manifest import Rows, evenly
 from pleura.engine import workers
 from pleura.errors import PleuraError
+from pleura.evaluation.focus import MOST_IMAGES, UNFITTED
 from pleura.evaluation.localisation import Boxes, overlaps, stray_boxes, true_boxes
 from pleura.imaging.canvas import Canvas
 from pleura.inference.box_rules import PART, BoxRule, BoxRules, Rules
@@ -21,7 +22,6 @@ from pleura.progress import track
 
 FOLDS = 5
 FEWEST_PATIENTS = 15  # with a box of the finding
-MOST_IMAGES = 3000
 SHAPES = [BoxRule(*pair) for pair in product((0, 0.03, 0.06, 0.1), (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9))]
 TRUSTS = (1, 0.5, 0.25)
 GOOD_ENOUGH = 0.6  # a higher IoU counts for no more
@@ -40,7 +40,7 @@ class Marked(NamedTuple):
 
 def with_box_rules(model: Model, films: Films, groups: Rows) -> ModelFile | None:
     """Its file with rules for the findings that have enough boxes, if there are any."""
-    manifest, file = films.manifest, model.file
+    manifest, file, focus = films.manifest, model.file, model.box_rules.grids
     if stray_boxes(films):
         raise PleuraError(
             f"Boxes of {manifest.name} lie outside their images: they were drawn at another size."
@@ -53,7 +53,9 @@ def with_box_rules(model: Model, films: Films, groups: Rows) -> ModelFile | None
         path = manifest.paths[row]
         heatmaps = model.reading(path, canvas, model.verdict(path, canvas).pose).heatmaps
         return [
-            Marked(name, groups[row], truth, np.array([_top(shape(heatmap)) for shape in SHAPES]))
+            Marked(
+                name, groups[row], truth, np.array([_top(one(heatmap, focus.get(name))) for one in SHAPES])
+            )
             for name, heatmap in zip(file.classes, heatmaps, strict=True)
             if len(truth := true_boxes(films, row, name))
         ]
@@ -71,14 +73,17 @@ def with_box_rules(model: Model, films: Films, groups: Rows) -> ModelFile | None
         if group in fold
         for fingerprint in file.fingerprints(keys)
     }
-    folds = [_rules([case for case in cases if fold[case.patient] != at]) for at in range(FOLDS)]
+    # Earlier fits are dropped, as their folds would no longer be known.
+    plain = dict.fromkeys(focus, UNFITTED)
+    folds = [plain | _rules([case for case in cases if fold[case.patient] != at]) for at in range(FOLDS)]
+    rules = BoxRules(plain | _rules(cases), model.box_rules.focus, folds, fold_of)
     limit = (
         f"{LIMIT} for {', '.join(names)} (a smoothing, a level and a size each) that were fitted on "
         f"{len(cases):,} boxed findings of {len(fold):,} patients of {manifest.name}. Box figures on those "
         f"patients are cross-fitted: each is measured by rules fitted without their fold, one of {FOLDS}."
     )
     limits = [*(one for one in file.card["limits"] if not one.startswith(LIMIT)), limit]
-    parts = file.parts | {PART: BoxRules(_rules(cases), folds, fold_of).to_bytes()}
+    parts = file.parts | {PART: rules.to_bytes()}
     return replace(file, parts=parts, card=file.card | {"limits": limits})
 
 

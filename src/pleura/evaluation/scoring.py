@@ -20,7 +20,6 @@ from pleura.evaluation.comparison import subgroups, summarise
 from pleura.evaluation.localisation import Case, box_metrics, stray_boxes, true_boxes
 from pleura.evaluation.metrics import Scores
 from pleura.imaging.canvas import Canvas
-from pleura.inference.box_rules import ruled
 from pleura.inference.model import Model, Reading
 from pleura.inference.results import Finding, Outline
 from pleura.parallel import thread_map
@@ -90,11 +89,11 @@ def measure(
         return [every[index] for index in shared], reading, bool(verdict.refusal)
 
     def boxed(row: int, reading: Reading) -> Iterator[Case]:
-        keys = films.digests[row], manifest.patients[row]
-        rules = model.box_rules.unfitted_on(model.file.fingerprints(keys))
+        keys = model.file.fingerprints([films.digests[row], manifest.patients[row]])
         for name, heatmap in zip(model.classes, reading.heatmaps, strict=True):
             if len(truth := true_boxes(films, row, name)):
-                predicted = np.reshape([box[:4] for box in ruled(heatmap, rules, name).boxes()], (-1, 4))
+                found = model.box_rules.apply(name, heatmap, keys).boxes()
+                predicted = np.reshape([box[:4] for box in found], (-1, 4))
                 yield Case(name, groups[row], truth, predicted / np.tile(films.sizes[row], 2))
 
     def score(numbered: tuple[int, Canvas]) -> _Scored:

@@ -1,6 +1,6 @@
 """A network's coarse class map, laid over the file's own pixels, and the boxes around its peaks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import cv2
@@ -49,6 +49,10 @@ class HeatMap:
     """What the values cover, in the file's pixels."""
     width: int
     height: int
+    turns: int = 0
+    """Quarter turns from the upright image to the file's."""
+    boxed: NDArray[np.float32] | None = None
+    """What boxes are drawn around, where a rule makes that differ from the values."""
     sizing: Sizing | None = None
     """For its tight boxes."""
 
@@ -80,7 +84,7 @@ class HeatMap:
 
     def boxes(self) -> list[Box]:
         """A box around each connected region above each of the two levels, best first."""
-        heat = self.pixels(BOXING_SIDE)
+        heat = (self if self.boxed is None else replace(self, values=self.boxed)).pixels(BOXING_SIDE)
         scale = np.array([self.width / heat.shape[1], self.height / heat.shape[0]])
         boxes = []
         for level in (TIGHT, WIDE):
@@ -88,6 +92,8 @@ class HeatMap:
             for outline in cv2.findContours(above, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
                 x, y, width, height = cv2.boundingRect(outline)
                 region = cv2.drawContours(np.zeros_like(heat), [outline], 0, [1], cv2.FILLED)
+                if self.boxed is not None and not cv2.minMaxLoc(heat, region)[1] > TIGHT:
+                    continue  # a fine map has many faint specks
                 score = cv2.mean(heat, cv2.bitwise_and(region, above))[0] / 255
                 if self.sizing and level == TIGHT:
                     sides = np.tile(heat.shape[::-1], 2)

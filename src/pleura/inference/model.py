@@ -16,7 +16,7 @@ from pleura.imaging.canvas import Canvas
 from pleura.imaging.discovery import find_inputs
 from pleura.imaging.image import Image, Series, UnreadableError, Volume
 from pleura.imaging.reader import Source, read
-from pleura.inference.box_rules import PART, BoxRules, ruled
+from pleura.inference.box_rules import PART, BoxRules
 from pleura.inference.guard import Guard, Pose, Verdict
 from pleura.inference.heatmaps import HeatMap
 from pleura.inference.model_file import ModelFile
@@ -150,7 +150,7 @@ class Model:
         [logits], [maps], *further = self._engine(pixels[None, None])
         maps = np.ascontiguousarray(np.rot90(maps, pose.turns, axes=(1, 2)))
         view = preprocessing.field_of_view(canvas.width, canvas.height, canvas.aspect)
-        heatmaps = [HeatMap(values, view, canvas.width, canvas.height) for values in maps]
+        heatmaps = [HeatMap(values, view, canvas.width, canvas.height, pose.turns) for values in maps]
         return Reading(logits, heatmaps, self._similar(further))
 
     def _similar(self, outputs: list[NDArray[Any]]) -> list[SimilarCase]:
@@ -163,7 +163,7 @@ class Model:
         for name, reliable, heatmap, probability, threshold, positive in zip(
             self.classes, calibration.reliable, reading.heatmaps, *decisions, strict=True
         ):
-            heatmap = ruled(heatmap, self.box_rules.rules, name)
+            heatmap = self.box_rules.apply(name, heatmap)
             boxed = heatmap.boxes() if boxes == "all" or (boxes and positive) else []
             findings.append(Finding(name, probability, threshold, positive, reliable, heatmap, boxed))
         return findings

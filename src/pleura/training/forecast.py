@@ -15,7 +15,7 @@ from pleura.training.hardware import fastest_layout, is_out_of_memory, mixed_pre
 
 TIMED_STEPS = 3
 AUGMENTING = 1.15  # a step with its augmentation and optimiser, against the network alone
-SCORINGS = 6  # of each validation image after training, counting those in float32 twice
+SCORINGS = 7  # of each validation image after training, counting those in float32 twice
 EXPORT_SECONDS, GUARD_STEP_SECONDS = 30, 0.03
 DECODING_SECONDS = 0.02  # of a core, with the audit
 

@@ -13,6 +13,7 @@ from pleura.datasets.checks.shortcuts import shortcut_baselines
 from pleura.datasets.loading import Data, load_data
 from pleura.errors import PleuraError
 from pleura.evaluation.box_fitting import with_box_rules
+from pleura.evaluation.focus import with_focus
 from pleura.evaluation.localisation import stray_boxes
 from pleura.evaluation.scoring import measure
 from pleura.inference.loading import load, ready
@@ -116,6 +117,8 @@ def _lead(job: Job, folder: RunFolder) -> Run:
         write_text(folder.path / name, text)
 
     model = ready(file)
+    if isinstance(plan, AutoRecipe) and plan.placed:
+        model = ready(file := with_focus(model, task.validation.films, mirrored=plan.mirror != "never"))
     if takes_boxes and (ruled := with_box_rules(model, *task.validation)):
         model = ready(file := ruled)
     rivals = rival_scores(fitted, task, plan.threshold)
