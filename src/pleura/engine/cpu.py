@@ -85,14 +85,18 @@ def _lower_products(model: Any) -> None:
     for node in nodes:
         if any(value.node.name in from_image for value in node.input_values()):
             from_image.add(node.name)
-    for node in filter(_has_large_kernel, nodes):
-        if node.name in from_image and node.input_value(1).node.name not in from_image:
-            for factor in node.inputs():
-                factor.replace_source_output(convert(factor.get_source_output(), "bf16").output(0))
-            consumers = node.output(0).get_target_inputs()
-            product = convert(node.output(0), "f32").output(0)
-            for consumer in consumers:
-                consumer.replace_source_output(product)
+    products = [
+        node
+        for node in filter(_has_large_kernel, nodes)
+        if node.name in from_image and node.input_value(1).node.name not in from_image
+    ]
+    for node in products[1:]:  # in a ConvNeXt, the first alone causes two fifths of the error
+        for factor in node.inputs():
+            factor.replace_source_output(convert(factor.get_source_output(), "bf16").output(0))
+        consumers = node.output(0).get_target_inputs()
+        product = convert(node.output(0), "f32").output(0)
+        for consumer in consumers:
+            consumer.replace_source_output(product)
     model.validate_nodes_and_infer_types()
 
 
