@@ -60,7 +60,7 @@ def with_box_rules(model: Model, films: Films, groups: Rows) -> ModelFile | None
             if len(truth := true_boxes(films, row, name))
         ]
 
-    found = thread_map(mark, zip(rows, films.canvases(rows), strict=True), workers())
+    found = thread_map(mark, zip(rows.tolist(), films.canvases(rows), strict=True), workers())
     cases = [case for own in track(found, "Fitting box rules", len(rows)) for case in own]
     patients = {name: {case.patient for case in cases if case.finding == name} for name in file.classes}
     if not (names := [name for name in file.classes if len(patients[name]) >= FEWEST_PATIENTS]):
@@ -102,7 +102,8 @@ def _best(cases: list[Marked]) -> BoxRule:
     """Of the shapes and trusts, each with the size that makes the median box as large as the readers'."""
     tops = np.stack([case.tops for case in cases], axis=1)  # (shapes, cases, 4)
     true_sides = np.log([case.truth[:, 2:].mean(axis=0) for case in cases])
-    rules, boxes = [], []
+    rules: list[BoxRule] = []
+    boxes = []
     for (shape, top), trust in product(zip(SHAPES, tops, strict=True), TRUSTS):
         sizing = Sizing(trust, *np.exp(np.median(true_sides - trust * np.log(top[:, 2:]), axis=0)).tolist())
         rules.append(replace(shape, sizing=sizing))

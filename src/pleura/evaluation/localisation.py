@@ -29,7 +29,7 @@ class Case:
 def true_boxes(films: Films, row: int, finding: str) -> Boxes:
     marked = films.manifest.boxes.get(films.manifest.paths[row], [])
     own = [box[1:] for box in marked if class_key(box.finding) == class_key(finding)]
-    return np.reshape(own, (-1, 4)) / np.tile(films.sizes[row], 2)
+    return np.asarray(np.reshape(own, (-1, 4)) / np.tile(films.sizes[row], 2))
 
 
 def stray_boxes(films: Films) -> int:

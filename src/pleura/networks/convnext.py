@@ -1,5 +1,7 @@
 """A ConvNeXt cut short, whose first blocks stay as they were pretrained."""
 
+from typing import Any
+
 from timm.layers import DropPath
 from timm.models.convnext import ConvNeXt
 from torch import nn
@@ -17,7 +19,8 @@ def tailor(trunk: Trunk, channels: int, size: int, blocks: int, fixed: int, deca
         raise PleuraError("blocks, fixed_blocks, layer_decay and early_scale are for ConvNeXt backbones only")
     layers: list[tuple[int, nn.Module]] = [(0, model.stem)]  # each with the number of blocks before it
     count = 0
-    for number, stage in enumerate(model.stages):
+    stages: list[Any] = list(model.stages)
+    for number, stage in enumerate(stages):
         if blocks and count >= blocks:
             model.stages, model.norm_pre = model.stages[:number], nn.Identity()
             break
