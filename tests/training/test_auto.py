@@ -10,6 +10,7 @@ from pleura import PleuraError
 from pleura.datasets.cache import decode
 from pleura.datasets.loading import load_data
 from pleura.networks.classifier import Classifier
+from pleura.evaluation.focus import UNFITTED
 from pleura.networks.layers import paces
 from pleura.recipes import find_recipe
 from pleura.training import forecast, planning
@@ -149,11 +150,13 @@ def test_the_box_loss_is_zero_without_a_box_and_least_on_it():
 
 
 def test_a_run_learns_from_boxes_and_fits_rules_on_validation_patients(planted, tmp_path):
-    settings = phantoms.tiny_settings(epochs=6, validation=0.2)
+    settings = phantoms.tiny_settings(epochs=6, validation=0.2, placed=True)
     run = pleura.train(planted, out=tmp_path / "run", settings=settings)
     assert run.model.card["recipe"] == "auto"
     assert "with the training images' boxes" in " ".join(run.model.card["limits"])
-    assert set(pleura.load(run.folder).box_rules.rules) == {"Spot", "Hole"}
+    rules = pleura.load(run.folder).box_rules
+    assert set(rules.focus) == {"Spot", "Hole", "Rumour"}
+    assert [name for name, rule in rules.rules.items() if rule == UNFITTED] == ["Rumour"]
     assert run.metrics["classes"]["Spot"]["auroc"]["value"] > 0.95
     assert run.metrics["boxes"]["iou"]["0.5"]["top_box"]["mean"]["value"] > 0.7
 
