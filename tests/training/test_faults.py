@@ -83,7 +83,7 @@ def test_after_every_kind_of_stop_a_run_ends_as_an_unbroken_one(data, unbroken, 
     assert (status, "add --resume" in messages, "Traceback" in messages) == (130, True, False)
     status, messages = attempt((processes.kill_before_naming, "run/model.pleura"))
     assert (status, "after epoch 2 of 3" in messages) == (-signal.SIGKILL, True)
-    with pytest.raises(PleuraError, match="no model file"):
+    with pytest.raises(PleuraError, match="is unfinished"):
         pleura.load(out)
     status, messages = attempt()
     assert (status, "Epoch" in messages) == (0, False)

@@ -96,9 +96,10 @@ def test_class_folders_train_one_label_with_copies_kept_together(tmp_path, cli):
         for n in range(30)
     )
     assert split[str(data / "Hole" / "broken.png")] == "skipped"
-    [result] = pleura.load(tmp_path / "run").predict(phantoms.chest(np.random.default_rng(7), ["Hole"])[0])
-    assert [finding.name for finding in result.positives] == ["Hole"]
-    assert sum(finding.probability for finding in result.findings) == pytest.approx(1)
+    random = np.random.default_rng(7)
+    results = pleura.load(tmp_path / "run").predict([phantoms.chest(random, ["Hole"])[0] for _ in range(40)])
+    assert sum([finding.name for finding in result.positives] == ["Hole"] for result in results) >= 34
+    assert sum(finding.probability for finding in results[0].findings) == pytest.approx(1)
 
 
 def test_an_existing_run_is_not_overwritten(trained, planted):
