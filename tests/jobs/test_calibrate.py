@@ -175,3 +175,10 @@ def test_a_patients_own_labels_never_reach_their_cross_fitted_probability():
     moved = (cross_fitted(old, site, [0, 1], "f1").probabilities != before).any(axis=1)
     assert not moved[:4].any()
     assert moved.mean() == pytest.approx(0.8, abs=0.05)
+
+
+def test_a_class_that_is_no_longer_assessed_is_named(skewed, site, tmp_path, cli):
+    trusting = replace(skewed, calibration=replace(skewed.calibration, reliable=[True] * 3))
+    trusting.save(tmp_path / "trusting.pleura")
+    messages = cli("calibrate", tmp_path / "trusting.pleura", site, "--out", tmp_path / "m.pleura")[2]
+    assert "No longer assessed, as these images cannot show the model to beat chance: Rumour." in messages

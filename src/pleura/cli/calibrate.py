@@ -85,3 +85,9 @@ def _print_changes(metrics: dict[str, Any], summary: str) -> None:
     if not all(new["reliable"] for new in after["classes"].values()):
         table.caption = "* Not assessed: never called positive."
     console().print(summary, "", table, "", sep="\n")
+    if lost := [
+        name
+        for name, old in before["classes"].items()
+        if old["reliable"] > after["classes"][name]["reliable"]
+    ]:
+        say(f"No longer assessed, as these images cannot show the model to beat chance: {', '.join(lost)}.")
