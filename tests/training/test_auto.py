@@ -9,8 +9,8 @@ import pleura
 from pleura import PleuraError
 from pleura.datasets.cache import decode
 from pleura.datasets.loading import load_data
-from pleura.networks.classifier import Classifier
 from pleura.evaluation.focus import UNFITTED
+from pleura.networks.classifier import Classifier
 from pleura.networks.layers import paces
 from pleura.recipes import find_recipe
 from pleura.training import forecast, planning
