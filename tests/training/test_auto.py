@@ -135,6 +135,7 @@ def test_masks_stay_on_their_lesions_through_every_change(planted, mirror):
     examples, spot = GuidedExamples(films, recipe), films.manifest.classes.index("Spot")
     rows = np.flatnonzero(films.manifest.labels[:, spot] == 1)[:24]
     examples.begin_epoch(1)
+    torch.manual_seed(0)
     images, masks = examples.batch(examples.read(rows), Draw.once(rows))
     assert images.shape == (24, 1, 160, 160)
     for [image], mask in zip(images, masks[:, examples.boxed.index(spot)], strict=True):
