@@ -39,15 +39,19 @@ class AutoRecipe(ZNetRecipe):
     box_weight: NotNegative = 0.3
     minutes: NotNegative = 0
 
+    @property
+    def has_default_backbone(self) -> bool:
+        return self.backbone.removeprefix("timm/") == CONVNEXT
+
     def implied(self) -> dict[str, Any]:
         # Who asks for no augmentation, or shifts alone, does not want mirroring.
         unmirrored = {"mirror": "never"} if self.augmentation in ("none", "shift") else {}
         return self._implied_by_backbone() | unmirrored | (UNGUIDED if self.freeze else {})
 
     def _implied_by_backbone(self) -> dict[str, Any]:
-        if self.backbone.removeprefix("timm/") == CONVNEXT and self.pretrained | bool(self.weights):
+        if self.has_default_backbone and self.pretrained | bool(self.weights):
             return {}
-        if self.backbone.removeprefix("timm/") == CONVNEXT:
+        if self.has_default_backbone:
             return WHOLE_TRUNK | {"blocks": self.blocks}
         plain = ZNetRecipe.configured({})
         return WHOLE_TRUNK | {"depth": plain.depth, "placed": False, "early_scale": 1}

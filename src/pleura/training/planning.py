@@ -14,7 +14,7 @@ from pleura.errors import PleuraError
 from pleura.imaging.image import UnreadableError
 from pleura.imaging.reader import read_image
 from pleura.progress import say
-from pleura.recipes.auto import CONVNEXT, AutoRecipe
+from pleura.recipes.auto import AutoRecipe
 from pleura.recipes.settings import Recipe
 from pleura.training.forecast import Forecast
 from pleura.training.guidance import boxed_classes
@@ -85,7 +85,7 @@ def _suited(plan: AutoRecipe, manifest: Manifest, survey: Survey, device: torch.
         "loss": "weighted" if manifest.exclusive else "asymmetric",
         "mirror": "never" if sided else "any" if crops else "across",
     }
-    if plan.backbone.removeprefix("timm/") == CONVNEXT:  # another may take one size only
+    if plan.has_default_backbone:  # another may take one size only
         largest = GPU_SIZE if device.type == "cuda" else CPU_SIZE
         settings["size"] = min(max(math.ceil(survey.side / 32) * 32, SMALLEST_SIZE), largest)
     return settings
@@ -99,7 +99,7 @@ def _economies(plan: AutoRecipe, images: int) -> Iterator[dict[str, Any]]:
     """Ever shorter runs: fewer epochs, then smaller images, then less than the whole data."""
     least = min(plan.epochs, FEWEST_EPOCHS - 1)
     yield from ({"epochs": epochs} for epochs in range(plan.epochs, least - 1, -1))
-    resizable = plan.backbone.removeprefix("timm/") == CONVNEXT
+    resizable = plan.has_default_backbone
     sizes = range(plan.size, min(plan.size, SMALLEST_SIZE) - 1, -32) if resizable else [plan.size]
     yield from ({"epochs": least, "size": size} for size in sizes)
     yield from ({"epochs": epochs, "size": sizes[-1]} for epochs in range(least, 0, -1))
